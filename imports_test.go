@@ -3,7 +3,6 @@ package main
 import (
 	"os"
 	"os/exec"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -12,36 +11,44 @@ import (
 const module = "github.com/carrel-sandbox/carrel/"
 
 // A layer's packages may import those of the layers in uses, and any helper.
+// A package belongs to the layer that names it, or else the nearest folder above it.
 type layer struct{ packages, uses string }
 
 // Data flows from profile to policy to plan to backend, and no import may point against it.
-// Packages go by the last part of their path. docs/architecture.md has the same layers.
+// docs/architecture.md has the same layers.
 var layers = map[string]layer{
-	"helpers": {packages: "audit gitfiles hostcheck inspect landlock netns nolinks pathtext printable rawconn " +
-		"seccomp spelling startlimit syslist terminal textfile"},
+	"helpers": {packages: "fsutil textutil event netns seccomp workspace/git supervisor/tty " +
+		"linux/forkexec linux/hostcheck linux/landlock linux/startlimit"},
 	"profile":  {"profiles", ""},
-	"rules":    {"mount filter", "profile"},
-	"services": {"control homedir limits protect scratch", "profile rules services"},
+	"rules":    {"mount filter", "profile rules"},
+	"services": {"workspace supervisor/control supervisor/limits", "profile rules services"},
 	"contract": {"backend", "rules services"},
-	"policy":   {"policy apart", "profile rules services contract policy"},
+	"policy":   {"policy tools/check", "profile rules services contract policy"},
 	// Neither of these two sees a profile or the policy, and no backend sees another.
-	"machinery": {"broker guard initproc job mounter nsbox sbpl stdio", "rules services contract machinery"},
-	"backends":  {"native bwrap landbox seatbelt", "rules services contract machinery"},
+	"machinery": {"linux supervisor backend/namespaces backend/seatbelt/sbpl", "rules services contract machinery"},
+	"backends":  {"backend/native backend/bwrap backend/landlock backend/seatbelt", "rules services contract machinery"},
 	"api":       {"sandbox", "profile rules services contract policy machinery backends"},
-	"tools":     {"learn roster srt starter", "profile rules services policy api tools"},
-	// It runs a command through the API alone. Of the machinery it needs job, to die by a signal.
+	"tools":     {"tools tools/check/roster", "profile rules services policy api tools"},
+	// It runs a command through the API alone. Of the machinery it needs signals, to die by one.
 	"cli": {"cli", "profile rules services policy machinery api tools"},
 	// What they do, a user's program can.
-	"examples": {"threads", "profile api"},
+	"examples": {"examples", "profile api"},
 }
 
 func layerOf(importPath string) string {
-	for name, l := range layers {
-		if slices.Contains(strings.Fields(l.packages), path.Base(importPath)) {
-			return name
+	name := strings.TrimPrefix(strings.TrimPrefix(importPath, module), "internal/")
+	for {
+		for layerName, l := range layers {
+			if slices.Contains(strings.Fields(l.packages), name) {
+				return layerName
+			}
 		}
+		slash := strings.LastIndexByte(name, '/')
+		if slash < 0 {
+			return ""
+		}
+		name = name[:slash]
 	}
-	return ""
 }
 
 func TestImportsFlowOneWay(t *testing.T) {

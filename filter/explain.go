@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/carrel-sandbox/carrel/internal/inspect"
+	"github.com/carrel-sandbox/carrel/filter/internal/inspect"
 )
 
 // Explain returns the decision on a connection to HOST:PORT, as far as it can be

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/carrel-sandbox/carrel/internal/inspect"
+	"github.com/carrel-sandbox/carrel/filter/internal/inspect"
 )
 
 // inspected is a client's connection to a host whose requests the gateway reads.

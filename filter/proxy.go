@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carrel-sandbox/carrel/internal/printable"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
 // proxySession is one client's connection to the HTTP proxy. Each request on it
@@ -71,9 +71,9 @@ func errorReply(err error) []byte {
 
 func errorText(err error) string {
 	if errors.As(err, new(refusal)) {
-		return "Connection blocked by network allowlist: " + printable.Line(err.Error()) + "\n"
+		return "Connection blocked by network allowlist: " + textutil.Escape(err.Error()) + "\n"
 	}
-	return "carrel: " + printable.Line(err.Error()) + "\n"
+	return "carrel: " + textutil.Escape(err.Error()) + "\n"
 }
 
 func (f failure) Unwrap() error { return f.error }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/inspect"
+	"github.com/carrel-sandbox/carrel/filter/internal/inspect"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 

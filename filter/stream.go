@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/rawconn"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // conn is a connection whose sending half can be closed alone.
@@ -165,7 +165,7 @@ func (s *stream) isIdle() bool {
 	if !ok || len(s.pending) > 0 {
 		return false
 	}
-	return errors.Is(rawconn.Use(tcp, func(fd int) error {
+	return errors.Is(fsutil.WithFD(tcp, func(fd int) error {
 		_, _, err := unix.Recvfrom(fd, make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
 		return err
 	}), unix.EAGAIN)

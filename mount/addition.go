@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // Addition is what one more grant adds to a sandbox that runs already.
@@ -32,7 +32,7 @@ func (p *Policy) Addition(running *Plan, path string) (*Addition, error) {
 			a.Grant = step
 			step.CreateIn = "/"
 			fallthrough
-		case pathtext.Within(step.Path, path):
+		case fsutil.Within(step.Path, path):
 			if step.Op == BindOverlay { // no limit would count its layer
 				return nil, step.Origin.Errorf("the overlay %s has appeared, and cannot be laid while the agent runs; start again", step.Path)
 			}
@@ -44,7 +44,7 @@ func (p *Policy) Addition(running *Plan, path string) (*Addition, error) {
 	if a.Grant.Op != BindRead && a.Grant.Op != BindWrite {
 		return nil, fmt.Errorf("%s cannot be granted to a running agent; add it to the profile and start again", path)
 	}
-	a.Tree.Guards = slices.DeleteFunc(whole.Guards, func(g Guard) bool { return !pathtext.Within(g.Path, path) })
+	a.Tree.Guards = slices.DeleteFunc(whole.Guards, func(g Guard) bool { return !fsutil.Within(g.Path, path) })
 	return a, nil
 }
 
@@ -53,12 +53,12 @@ func (p *Policy) Addition(running *Plan, path string) (*Addition, error) {
 func (p *Plan) checkCoverable(path string) error {
 	const mend = "grant the folders beside it, or add it to the profile and start again"
 	for _, guard := range p.Guards {
-		if pathtext.Within(guard.Path, path) {
+		if fsutil.Within(guard.Path, path) {
 			return fmt.Errorf("%s holds %s, which is denied or protected in the running sandbox; %s", path, guard.Path, mend)
 		}
 	}
 	for _, step := range p.Steps {
-		if pathtext.Within(step.Path, path) && !slices.Contains([]Op{Folder, Symlink, BindRead, BindWrite}, step.Op) {
+		if fsutil.Within(step.Path, path) && !slices.Contains([]Op{Folder, Symlink, BindRead, BindWrite}, step.Op) {
 			return fmt.Errorf("%s is or holds %s, which is the sandbox's own; %s", path, step.Path, mend)
 		}
 	}
@@ -75,6 +75,6 @@ func (p *Plan) With(a *Addition) *Plan {
 // WritesAbove reports whether a path lies in a mount that the plan makes writable.
 func (p *Plan) WritesAbove(path string) bool {
 	return slices.ContainsFunc(p.Steps, func(step Step) bool {
-		return (step.Op == Private || step.Op == BindWrite) && step.Path != path && pathtext.Within(path, step.Path)
+		return (step.Op == Private || step.Op == BindWrite) && step.Path != path && fsutil.Within(path, step.Path)
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 func missingGrant(m match) error {
@@ -24,7 +24,7 @@ func (r *resolver) addGrant(m match) error {
 	switch {
 	case m.rule.Effect == Device:
 		return r.addDevice(m)
-	case pathtext.Within(m.path, "/proc"), pathtext.Within(m.path, "/dev") && !pathtext.Within(m.path, "/dev/shm"):
+	case fsutil.Within(m.path, "/proc"), fsutil.Within(m.path, "/dev") && !fsutil.Within(m.path, "/dev/shm"):
 		return m.rule.Origin.Errorf("%s cannot be granted, because the sandbox has a /proc and a /dev of its own; name a device under filesystem.devices", m.path)
 	case m.rule.Effect == Connect && m.kind != socket:
 		return m.rule.Origin.Errorf("%s is not a socket; name the socket itself", m.path)
@@ -57,7 +57,7 @@ func (r *resolver) addDevice(m match) error {
 	case slices.Contains(DeviceFiles(), m.path):
 		return nil
 	// Other terminals and other agents' shared memory are there.
-	case m.path == "/dev" || !pathtext.Within(m.path, "/dev") || pathtext.Within(m.path, "/dev/pts") || pathtext.Within(m.path, "/dev/shm") || m.path == "/dev/ptmx" || m.kind != special && m.kind != folder:
+	case m.path == "/dev" || !fsutil.Within(m.path, "/dev") || fsutil.Within(m.path, "/dev/pts") || fsutil.Within(m.path, "/dev/shm") || m.path == "/dev/ptmx" || m.kind != special && m.kind != folder:
 		return m.rule.Origin.Errorf("%s is not a device that can be granted; name one in /dev, or a folder of them such as /dev/dri", m.path)
 	}
 	n := r.node(m.path, m.facts)

@@ -1,6 +1,6 @@
 package mount
 
-import "github.com/carrel-sandbox/carrel/internal/pathtext"
+import "github.com/carrel-sandbox/carrel/internal/fsutil"
 
 // addHomeSource counts a persistent home among the folders that the agent can write.
 func (r *resolver) addHomeSource(rule Rule) error {
@@ -14,7 +14,7 @@ func (r *resolver) addHomeSource(rule Rule) error {
 		return rule.Origin.Errorf("the agent could have planted the symlink %s; remove it, or name the folder that it leads to", planted.path)
 	case found.err == nil && found.kind != folder:
 		return rule.Origin.Errorf("%s is not a folder", found.path)
-	case pathtext.Within(r.home, found.path):
+	case fsutil.Within(r.home, found.path):
 		return rule.Origin.Errorf("%s is or holds your own home folder; name one for the agent, such as ~/homes/${name}", found.path)
 	}
 	return nil
@@ -31,9 +31,9 @@ func (r *resolver) checkHomeSource(rule Rule, matches []match) error {
 	for _, m := range matches {
 		switch {
 		case !m.rule.Effect.denies():
-		case pathtext.Within(m.path, r.homeSource):
+		case fsutil.Within(m.path, r.homeSource):
 			return m.rule.Origin.Errorf("%s is in the agent's home, where all is writable; move it out", m.path)
-		case m.rule.Effect == DenyWrite && m.rule.Origin.Line > 0 && pathtext.Within(m.path, r.home) && r.accessAt(m.path).private:
+		case m.rule.Effect == DenyWrite && m.rule.Origin.Line > 0 && fsutil.Within(m.path, r.home) && r.accessAt(m.path).private:
 			return m.rule.Origin.Errorf("%s would be the agent's own file, in its home, where all is writable; grant yours for reading, or remove the rule", m.path)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // tree makes folders three deep, each with a file f, and returns every path.
@@ -40,7 +40,7 @@ func deepest(rules []Rule, path string, grants, denials []Effect) bool {
 	allowed, depth := false, -1
 	for _, rule := range rules {
 		switch {
-		case !pathtext.Within(path, rule.Path):
+		case !fsutil.Within(path, rule.Path):
 		case slices.Contains(denials, rule.Effect) && len(rule.Path) >= depth:
 			allowed, depth = false, len(rule.Path)
 		case slices.Contains(grants, rule.Effect) && len(rule.Path) > depth:
@@ -53,7 +53,7 @@ func deepest(rules []Rule, path string, grants, denials []Effect) bool {
 // shown plays the plan's mounts in order.
 func shown(plan *Plan, path string) (read, write, overlaid bool) {
 	for _, step := range plan.Steps {
-		if step.Op != Folder && pathtext.Within(path, step.Path) {
+		if step.Op != Folder && fsutil.Within(path, step.Path) {
 			read, write = step.Op == BindRead || step.Op == BindWrite || step.Op == ReadOnly || step.Op == BindOverlay, step.Op == BindWrite
 			overlaid = step.Op == BindOverlay
 		}
@@ -116,7 +116,7 @@ func TestAGrantInsideALikeGrantMakesNoMount(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if steps := slices.DeleteFunc(policy.Plan().Steps, func(s Step) bool { return !pathtext.Within(s.Path, root) }); len(steps) != 1 {
+	if steps := slices.DeleteFunc(policy.Plan().Steps, func(s Step) bool { return !fsutil.Within(s.Path, root) }); len(steps) != 1 {
 		t.Errorf("got %v", steps)
 	}
 }
@@ -128,7 +128,7 @@ func TestOneWalkMatchesAsDoublestarDoes(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var patterns []*pattern
 		for range 4 {
-			glob := pathtext.EscapeGlob(root)
+			glob := fsutil.EscapeGlob(root)
 			for range random.IntN(4) {
 				glob += "/" + pieces[random.IntN(len(pieces))]
 			}

@@ -6,7 +6,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // Plan lays the policy out as mounts. Files go in unless the policy grants
@@ -79,7 +79,7 @@ type planner struct {
 // visit adds a step wherever access changes, so a grant inside a like grant,
 // or a denial of what is hidden anyway, costs nothing.
 func (b *planner) visit(path string, n *node) {
-	for !pathtext.Within(path, b.above[len(b.above)-1].path) {
+	for !fsutil.Within(path, b.above[len(b.above)-1].path) {
 		b.above = b.above[:len(b.above)-1]
 	}
 	outer := b.above[len(b.above)-1]
@@ -181,7 +181,7 @@ func (b *planner) add(step Step, outer *layer) *layer {
 func (b *planner) pin(path string, in *layer) {
 	for ; path != "/" && !b.pinned[path]; path = parent(path) {
 		b.pinned[path] = true
-		for !pathtext.Within(path, in.path) {
+		for !fsutil.Within(path, in.path) {
 			in = in.under
 		}
 		// A mount point cannot be renamed anyway.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -156,7 +156,7 @@ func (p *Policy) BeneathWriteGrant(canonical string) bool {
 			return true
 		}
 	}
-	return p.accessAt("/").write || p.homeSource != "" && pathtext.Within(canonical, p.homeSource)
+	return p.accessAt("/").write || p.homeSource != "" && fsutil.Within(canonical, p.homeSource)
 }
 
 // Outside returns the canonical form of a path that the supervisor is to open

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/gitfiles"
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
-	"github.com/carrel-sandbox/carrel/internal/spelling"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -54,14 +54,14 @@ type protector struct {
 }
 
 func (r *resolver) addProtected(request Request) error {
-	known := append([]string{gitfiles.PointerName, gitfiles.HooksName, gitfiles.ConfigName, gitfiles.CommonDirName, gitWorktrees, gitModules}, protectedNames...)
+	known := append([]string{git.PointerName, git.HooksName, git.ConfigName, git.CommonDirName, gitWorktrees, gitModules}, protectedNames...)
 	var lifted []string
 	for _, setting := range request.Unprotect {
 		name := path.Clean(setting.Value)
-		if lifted = append(lifted, name); slices.ContainsFunc(known, func(k string) bool { return pathtext.Within(k, name) }) {
+		if lifted = append(lifted, name); slices.ContainsFunc(known, func(k string) bool { return fsutil.Within(k, name) }) {
 			continue
 		}
-		if nearest, ok := spelling.Nearest(name, known); ok {
+		if nearest, ok := textutil.Nearest(name, known); ok {
 			return setting.Origin.Errorf("%q is not a protected name; did you mean %q?", name, nearest)
 		}
 		return setting.Origin.Errorf("%q is not a protected name; those are %s", name, strings.Join(known, ", "))
@@ -93,7 +93,7 @@ func (p *protector) protect(spelled, name string) {
 	}
 	found, firm := p.host.resolve(spelled), p.firm && strings.HasSuffix(spelled, "/"+name)
 	// A grant of the very path lifts the rule too. Only a link that the agent can change matters otherwise.
-	if slices.ContainsFunc(p.lifted, func(l string) bool { return pathtext.Within(name, l) }) ||
+	if slices.ContainsFunc(p.lifted, func(l string) bool { return fsutil.Within(name, l) }) ||
 		p.writable[spelled] && !firm || !p.accessAt(found.path).write && p.plantable(found.links) == nil {
 		return
 	}
@@ -102,7 +102,7 @@ func (p *protector) protect(spelled, name string) {
 	if entry.Absent = found.err != nil && found.barrier == "" && found.dangling == ""; !entry.Absent {
 		_ = p.addDenial(match{rule: rule, spelled: spelled, resolution: found}) // a path that cannot be looked up counts as absent
 	}
-	if pathtext.Within(entry.Path, p.grant) {
+	if fsutil.Within(entry.Path, p.grant) {
 		p.protected = append(p.protected, entry)
 	}
 }
@@ -117,14 +117,14 @@ func (p *protector) protectRepository(top string) {
 	}
 	switch dotGit := child(top, ".git"); p.host.lstat(dotGit).kind {
 	case absent:
-		p.protect(dotGit, gitfiles.PointerName)
+		p.protect(dotGit, git.PointerName)
 		fallthrough
 	case folder:
 		p.protectGitFolder(dotGit, top)
 	default:
-		p.protect(dotGit, gitfiles.PointerName)
+		p.protect(dotGit, git.PointerName)
 		// The folder that it names is in another grant, or in none. If in this one, the host's git obeys it.
-		if target := p.host.resolve(from(top, strings.TrimPrefix(gitfiles.Text(dotGit), "gitdir: "))).path; target != p.grant && target != top && pathtext.Within(target, p.grant) {
+		if target := p.host.resolve(from(top, strings.TrimPrefix(git.Text(dotGit), "gitdir: "))).path; target != p.grant && target != top && fsutil.Within(target, p.grant) {
 			p.protectGitFolder(target, top)
 		} else if target := p.host.resolve(dotGit); target.kind == folder {
 			p.protectGitFolder(target.path, top)
@@ -140,33 +140,33 @@ func from(folder, path string) string {
 	return child(folder, path)
 }
 
-func (p *protector) protectGitFolder(git, worktree string) {
-	p.protect(git+"/hooks", gitfiles.HooksName)
-	p.protect(git+"/config", gitfiles.ConfigName)
-	p.protect(git+"/config.worktree", gitfiles.ConfigName)
-	p.protect(git+"/commondir", gitfiles.CommonDirName)
-	if p.host.lstat(git).kind != folder {
+func (p *protector) protectGitFolder(gitDir, worktree string) {
+	p.protect(gitDir+"/hooks", git.HooksName)
+	p.protect(gitDir+"/config", git.ConfigName)
+	p.protect(gitDir+"/config.worktree", git.ConfigName)
+	p.protect(gitDir+"/commondir", git.CommonDirName)
+	if p.host.lstat(gitDir).kind != folder {
 		return
 	}
-	settings := gitfiles.Settings(gitfiles.Text(git + "/config"))
+	settings := git.Settings(git.Text(gitDir + "/config"))
 	for _, s := range settings {
 		if s.Key == "core.worktree" {
-			worktree = from(git, s.Value)
-			p.protect(worktree+"/.git", gitfiles.PointerName)
+			worktree = from(gitDir, s.Value)
+			p.protect(worktree+"/.gitDir", git.PointerName)
 		}
 	}
 	for _, s := range settings {
 		switch s.Key {
 		case "core.hookspath":
 			for _, tree := range p.worktreesOr(worktree) {
-				p.protect(from(tree, s.Value), gitfiles.HooksName)
+				p.protect(from(tree, s.Value), git.HooksName)
 			}
 		case "include.path", "includeif.path":
-			p.protect(from(git, s.Value), gitfiles.ConfigName)
+			p.protect(from(gitDir, s.Value), git.ConfigName)
 		}
 	}
-	p.eachFolder(git+"/worktrees", p.protectWorktree)
-	p.eachFolder(git+"/modules", p.protectModules)
+	p.eachFolder(gitDir+"/worktrees", p.protectWorktree)
+	p.eachFolder(gitDir+"/modules", p.protectModules)
 }
 
 // worktreesOr stands in for a common git folder's worktrees with every write grant.
@@ -179,15 +179,15 @@ func (p *protector) worktreesOr(worktree string) []string {
 
 // protectWorktree leaves an entry writable only to the agent that has its worktree.
 func (p *protector) protectWorktree(entry string) {
-	pointer := p.host.resolve(from(entry, gitfiles.Text(entry+"/gitdir"))).path
-	if pathtext.Within(pointer, entry) || !p.agentWrites(parent(pointer)) {
+	pointer := p.host.resolve(from(entry, git.Text(entry+"/gitdir"))).path
+	if fsutil.Within(pointer, entry) || !p.agentWrites(parent(pointer)) {
 		p.protect(entry, gitWorktrees)
 		return
 	}
-	p.protect(pointer, gitfiles.PointerName)
+	p.protect(pointer, git.PointerName)
 	p.protect(entry+"/gitdir", gitWorktrees)
-	p.protect(entry+"/commondir", gitfiles.CommonDirName)
-	p.protect(entry+"/config.worktree", gitfiles.ConfigName)
+	p.protect(entry+"/commondir", git.CommonDirName)
+	p.protect(entry+"/config.worktree", git.ConfigName)
 	p.eachFolder(entry+"/modules", p.protectModules)
 }
 

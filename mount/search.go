@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/gitfiles"
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -43,7 +43,7 @@ func (s *search) leadsToWriting(path string) bool {
 		return true
 	}
 	for grant := range s.writable {
-		if pathtext.Within(grant, path) {
+		if fsutil.Within(grant, path) {
 			return true
 		}
 	}
@@ -60,7 +60,7 @@ func (s *search) visit(path string, depth int) error {
 		return s.origin.Errorf("there are more than %d files; search fewer levels", maxWalkEntries)
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.EqualFold(name, gitfiles.PointerName) {
+		if name := entry.Name(); strings.EqualFold(name, git.PointerName) {
 			s.protectRepository(path)
 		} else if name[0] == '.' {
 			s.protectEntry(path, strings.ToLower(name))
@@ -71,7 +71,7 @@ func (s *search) visit(path string, depth int) error {
 		return nil
 	}
 	for _, entry := range entries {
-		if next := child(path, entry.Name()); entry.IsDir() && entry.Name() != gitfiles.PointerName && s.leadsToWriting(next) {
+		if next := child(path, entry.Name()); entry.IsDir() && entry.Name() != git.PointerName && s.leadsToWriting(next) {
 			if err := s.visit(next, depth-1); err != nil {
 				return err
 			}
@@ -82,7 +82,7 @@ func (s *search) visit(path string, depth int) error {
 
 func (s *search) protectEntry(folder, entry string) {
 	for _, name := range s.names {
-		if pathtext.Within(name, entry) {
+		if fsutil.Within(name, entry) {
 			s.protect(child(folder, name), name)
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -62,7 +62,7 @@ func (h host) imagineMacOS() {
 
 // onMacOS follows the links that a Mac has in its root, on a host that lacks them.
 func onMacOS(path string) string {
-	if runtime.GOOS != "darwin" && (pathtext.Within(path, "/etc") || pathtext.Within(path, "/var")) {
+	if runtime.GOOS != "darwin" && (fsutil.Within(path, "/etc") || fsutil.Within(path, "/var")) {
 		return "/private" + path
 	}
 	return path

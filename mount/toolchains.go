@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/gitfiles"
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -63,11 +63,11 @@ func (r *resolver) grantTool(spelled string) (resolution, bool) {
 // tooWideForTool is true of the home folder and of any folder above it or above
 // a workspace, where other agents' workspaces are.
 func (r *resolver) tooWideForTool(canonical string) bool {
-	if n := r.nodes[canonical]; n != nil && n.private != 0 || pathtext.Within(r.home, canonical) {
+	if n := r.nodes[canonical]; n != nil && n.private != 0 || fsutil.Within(r.home, canonical) {
 		return true
 	}
 	for workspace := range r.writable {
-		if pathtext.Within(workspace, canonical) {
+		if fsutil.Within(workspace, canonical) {
 			return true
 		}
 	}
@@ -81,7 +81,7 @@ func (r *resolver) grantInstallation(programs string, request Request, seen map[
 	seen[programs] = true
 	for _, part := range r.installation(programs, request.Getenv) {
 		// An earlier run may have made .venv/share a link, so it must not lead out.
-		if pathtext.Within(r.host.resolve(part).path, r.host.resolve(parent(part)).path) {
+		if fsutil.Within(r.host.resolve(part).path, r.host.resolve(parent(part)).path) {
 			r.grantTool(part)
 		}
 	}
@@ -100,7 +100,7 @@ func (r *resolver) grantInstallation(programs string, request Request, seen map[
 func (r *resolver) hideSettingsOfVersions(manager string) {
 	rule := &Rule{Effect: DenyRead, Origin: toolchainRule.Origin, builtIn: true}
 	for _, pattern := range []string{"versions/*/etc/npmrc", "versions/*/pip.conf", "installs/*/*/etc/npmrc", "installs/*/*/pip.conf"} {
-		for _, file := range r.survey.glob(pathtext.EscapeGlob(manager) + "/" + pattern) {
+		for _, file := range r.survey.glob(fsutil.EscapeGlob(manager) + "/" + pattern) {
 			if found := r.host.resolve(file); found.kind == regular {
 				r.deny(found.path, found.facts, DenyRead, rule)
 			}
@@ -132,7 +132,7 @@ func (r *resolver) grantVersionFile(file string) {
 	if r.host.lstat(file).kind != regular {
 		return
 	}
-	if text := gitfiles.Text(file); strings.Contains(text, "[env") || strings.Contains(text, "token") {
+	if text := git.Text(file); strings.Contains(text, "[env") || strings.Contains(text, "token") {
 		r.warnings = append(r.warnings, file+" is left out, as it may hold secrets, so its tools' versions do not apply; add it to filesystem.read if that is safe")
 		return
 	}
@@ -152,7 +152,7 @@ func (r *resolver) installation(programs string, getenv func(string) string) []s
 		return names
 	}
 	switch name := path.Base(programs); {
-	case pathtext.Within(r.home, prefix):
+	case fsutil.Within(r.home, prefix):
 		return nil
 	case name == "shims":
 		return parts(prefix, "bin", "lib", "libexec", "versions", "version", "installs", "plugins", "pyenv.d") // pyenv and its kin, asdf and mise

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -36,7 +36,7 @@ func (p *Policy) Zones() []Zone {
 	slices.SortFunc(paths, treeOrder)
 	zones, above := []Zone(nil), []level{{path: "/"}}
 	for _, path := range paths {
-		for !pathtext.Within(path, above[len(above)-1].path) {
+		for !fsutil.Within(path, above[len(above)-1].path) {
 			above = above[:len(above)-1]
 		}
 		outer, n := above[len(above)-1].access, p.nodes[path]
@@ -46,7 +46,7 @@ func (p *Policy) Zones() []Zone {
 			here = access{read: true, write: true, readBy: &p.homeRule, writeBy: &p.homeRule}
 		case n.device != nil:
 			continue // a device holds no files
-		case outer.write && (n.kind == absent && n.private == 0 || p.homeSource != "" && pathtext.Within(path, p.homeSource) && !here.write):
+		case outer.write && (n.kind == absent && n.private == 0 || p.homeSource != "" && fsutil.Within(path, p.homeSource) && !here.write):
 			continue // no mount covers a missing path, and none hides a part of the home
 		}
 		if read, write := here.readGrant(), here.writeGrant(); read != outer.readGrant() || write != outer.writeGrant() || n != nil && n.write != nil {

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/rawconn"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // Namespace is a network namespace that other processes live in.
@@ -46,7 +46,7 @@ type repairedListener struct{ net.Listener }
 func (l repairedListener) Accept() (net.Conn, error) {
 	accepted, err := l.Listener.Accept()
 	if tcp, ok := accepted.(*net.TCPConn); ok {
-		err = rawconn.Use(tcp, func(fd int) error {
+		err = fsutil.WithFD(tcp, func(fd int) error {
 			return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_REPAIR, unix.TCP_REPAIR_OFF_NO_WP)
 		})
 		if err != nil {

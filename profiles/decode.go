@@ -7,7 +7,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/carrel-sandbox/carrel/internal/spelling"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
 // A field decodes the value of one key.
@@ -56,7 +56,7 @@ func mapping(known fields) field {
 
 func unknownKey(key string, known fields, at Origin) error {
 	names := slices.Sorted(maps.Keys(known))
-	if nearest, ok := spelling.Nearest(key, names); ok {
+	if nearest, ok := textutil.Nearest(key, names); ok {
 		return at.Errorf("unknown key; did you mean %q?", nearest)
 	}
 	return at.Errorf("unknown key; the keys here are %s", strings.Join(names, ", "))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/spelling"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
 // DefaultPreset applies when no profile file is named.
@@ -39,7 +39,7 @@ func PresetText(name string) (string, error) {
 func isPreset(name string) bool { return slices.Contains(PresetNames(), name) }
 
 func noSuchPreset(name string) string {
-	if nearest, ok := spelling.Nearest(name, PresetNames()); ok {
+	if nearest, ok := textutil.Nearest(name, PresetNames()); ok {
 		return fmt.Sprintf("no preset has that name; did you mean %q?", nearest)
 	}
 	return fmt.Sprintf("no preset has that name (there are: %s); write a file as ./%s.yaml", strings.Join(PresetNames(), ", "), name)

@@ -10,12 +10,12 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/carrel-sandbox/carrel/internal/textfile"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
 // parse returns the single document in data.
 func parse(data []byte, at Origin) (*yaml.Node, error) {
-	data, err := textfile.ToUTF8(data)
+	data, err := textutil.ToUTF8(data)
 	if err != nil {
 		return nil, at.Errorf("%w", err)
 	}

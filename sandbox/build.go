@@ -8,10 +8,9 @@ import (
 
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/homedir"
-	"github.com/carrel-sandbox/carrel/internal/limits"
 	"github.com/carrel-sandbox/carrel/internal/policy"
-	"github.com/carrel-sandbox/carrel/internal/scratch"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 )
 
 // build raises one backend's walls, or leaves nothing behind.
@@ -38,7 +37,7 @@ func (r *run) build(b *backend.Backend) (err error) {
 	spec.Emptied = func() { _ = r.discardPrivate() } // closeBox tries again, and reports
 	spec.Observe = r.observer(spec, b.Mountless)
 	spec.Observed, spec.Measured = spec.Observe != nil, r.hasLimit(limits.Memory)
-	if err := homedir.Prepare(spec.Plan, b.Mountless); err != nil {
+	if err := private.PrepareHome(spec.Plan, b.Mountless); err != nil {
 		return err
 	}
 	if r.box, err = b.New(spec); err != nil {
@@ -67,7 +66,7 @@ func specFor(b *backend.Backend, p *policy.Policy, command backend.Command, id s
 	site := p.UsualSite()
 	spec.Dir, site.Proxy = p.Workdir, cmp.Or(loopback.Proxy, site.Proxy)
 	if b.Mountless {
-		spec.Scratch = scratch.Name(id)
+		spec.Scratch = private.Name(id)
 		site.Own = spec.Scratch.Own()
 		for path, standIn := range map[*string]string{&site.Home: cmp.Or(p.Plan.HomeSource, spec.Scratch.Home()), &site.Temporary: spec.Scratch.Temporary()} {
 			if verdict := p.Files.Read(*path); verdict.Private {

@@ -10,10 +10,10 @@ import (
 	"syscall"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/bwrap"
-	"github.com/carrel-sandbox/carrel/internal/landbox"
-	"github.com/carrel-sandbox/carrel/internal/native"
-	"github.com/carrel-sandbox/carrel/internal/seatbelt"
+	"github.com/carrel-sandbox/carrel/internal/backend/bwrap"
+	"github.com/carrel-sandbox/carrel/internal/backend/landlock"
+	"github.com/carrel-sandbox/carrel/internal/backend/native"
+	"github.com/carrel-sandbox/carrel/internal/backend/seatbelt"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -22,7 +22,7 @@ const auto = "auto"
 
 // backends are in the order that auto tries them.
 func backends() []*backend.Backend {
-	return []*backend.Backend{native.Full, bwrap.Backend, native.Weak, landbox.Backend, seatbelt.Backend}
+	return []*backend.Backend{native.Full, bwrap.Backend, native.Weak, landlock.Backend, seatbelt.Backend}
 }
 
 // candidates returns the backends that a profile accepts. There is no probe:

@@ -6,9 +6,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/carrel-sandbox/carrel/internal/audit"
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/control"
+	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 )
 
 // listen makes the run known to ps, and to other agents. The trial runs of doctor stay unknown.
@@ -42,7 +42,7 @@ func (r *run) describeAgent() control.Agent {
 // stop asks the command to end, and after grace kills all that is left.
 func (r *run) stop(grace time.Duration) {
 	_ = r.cmd.steer(func(r *run) error {
-		r.recordChange(audit.Record{Kind: audit.Grant, Target: "stop", Verdict: audit.Deny, Rule: "carrel stop"})
+		r.recordChange(event.Record{Kind: event.Grant, Target: "stop", Verdict: event.Deny, Rule: "carrel stop"})
 		r.box.Signal(syscall.SIGTERM, backend.OnlyCommand)
 		r.box.Signal(syscall.SIGCONT, backend.Job)
 		return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/policy"
-	"github.com/carrel-sandbox/carrel/internal/printable"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -46,12 +46,12 @@ func (c *Cmd) Describe() (string, error) {
 		}
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "name: %s\nbackend: %s\nworkdir: %s\n", p.Name, b.Title(), printable.Word(p.Workdir))
+	fmt.Fprintf(&out, "name: %s\nbackend: %s\nworkdir: %s\n", p.Name, b.Title(), textutil.Quote(p.Workdir))
 	if len(c.Args) > 0 {
-		fmt.Fprintf(&out, "command: %s\n", printable.Words(c.Args))
+		fmt.Fprintf(&out, "command: %s\n", textutil.QuoteAll(c.Args))
 	}
 	if p.Log != "" {
-		fmt.Fprintf(&out, "log: %s\n", printable.Word(p.Log))
+		fmt.Fprintf(&out, "log: %s\n", textutil.Quote(p.Log))
 	}
 	section(&out, "filesystem", describePlan(p.Plan))
 	section(&out, "network", strings.Split(cmp.Or(p.Hosts.String(), "none")+p.Inspection.String(), "\n"))
@@ -68,22 +68,22 @@ func section(out *strings.Builder, title string, lines []string) {
 		fmt.Fprintf(out, "%s:\n", title)
 	}
 	for _, line := range lines {
-		fmt.Fprintf(out, "  %s\n", printable.Line(line))
+		fmt.Fprintf(out, "  %s\n", textutil.Escape(line))
 	}
 }
 
 func describePlan(plan *mount.Plan) []string {
 	var lines []string
 	add := func(what, path, note string) {
-		lines = append(lines, fmt.Sprintf("%-9s %s%s", what, printable.Word(path), note))
+		lines = append(lines, fmt.Sprintf("%-9s %s%s", what, textutil.Quote(path), note))
 	}
 	for _, step := range plan.Steps {
 		switch {
 		case step.Op == mount.Folder:
 		case plan.IsKeptHome(step):
-			add("home", step.Path, " = "+printable.Word(plan.HomeSource))
+			add("home", step.Path, " = "+textutil.Quote(plan.HomeSource))
 		case step.Op == mount.Symlink:
-			add(step.Op.String(), step.Path, " -> "+printable.Word(step.Text))
+			add(step.Op.String(), step.Path, " -> "+textutil.Quote(step.Text))
 		case step.Origin == profiles.Origin{}:
 			add(step.Op.String(), step.Path, "")
 		default:

@@ -3,16 +3,16 @@ package sandbox
 import (
 	"encoding/json"
 
-	"github.com/carrel-sandbox/carrel/internal/apart"
-	"github.com/carrel-sandbox/carrel/internal/scratch"
+	"github.com/carrel-sandbox/carrel/internal/tools/check"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 )
 
 // footprint answers `carrel check --running`.
 func (r *run) footprint() json.RawMessage {
-	site := apart.Site{SharedLoopback: r.backend.SharedLoopback}
+	site := check.Site{SharedLoopback: r.backend.SharedLoopback}
 	if r.backend.Mountless {
-		site.Private = scratch.Name(r.id)
+		site.Private = private.Name(r.id)
 	}
-	encoded, _ := json.Marshal(apart.Of(r.now(), site)) // it is plain data
+	encoded, _ := json.Marshal(check.Of(r.now(), site)) // it is plain data
 	return encoded
 }

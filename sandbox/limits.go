@@ -6,8 +6,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/carrel-sandbox/carrel/internal/audit"
-	"github.com/carrel-sandbox/carrel/internal/limits"
+	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 )
 
 // impose comes between Ready and Start, so that the command inherits its limits.
@@ -90,7 +90,7 @@ func (r *recorder) recordMet(limit limits.Limit) {
 }
 
 func (r *recorder) recordLimit(limit limits.Limit, what string) {
-	r.record(audit.Record{Kind: audit.Limit, Target: string(limit.Key), Verdict: audit.Deny, Rule: limit.Rule()})
+	r.record(event.Record{Kind: event.Limit, Target: string(limit.Key), Verdict: event.Deny, Rule: limit.Rule()})
 	r.warn(what + " (" + limit.Rule() + ")")
 }
 

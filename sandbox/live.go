@@ -12,11 +12,11 @@ import (
 	"syscall"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/audit"
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/control"
+	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/policy"
-	"github.com/carrel-sandbox/carrel/internal/protect"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
+	"github.com/carrel-sandbox/carrel/internal/workspace/protected"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -41,7 +41,7 @@ func (c *Cmd) Grant(more Grant) error {
 			if err != nil {
 				return err
 			}
-			if err := r.setHosts(network, audit.Record{Target: host, Verdict: audit.Allow, Rule: byGrant + " --allow"}); err != nil {
+			if err := r.setHosts(network, event.Record{Target: host, Verdict: event.Allow, Rule: byGrant + " --allow"}); err != nil {
 				return err
 			}
 		}
@@ -62,7 +62,7 @@ func (c *Cmd) Revoke(hosts ...string) error {
 			if err != nil {
 				return err
 			}
-			if err := r.setHosts(network, audit.Record{Target: host, Verdict: audit.Deny, Rule: "carrel revoke --allow"}); err != nil {
+			if err := r.setHosts(network, event.Record{Target: host, Verdict: event.Deny, Rule: "carrel revoke --allow"}); err != nil {
 				return err
 			}
 		}
@@ -74,7 +74,7 @@ func (c *Cmd) Revoke(hosts ...string) error {
 // Resolver and UpstreamProxy, and resets the connections that those no longer allow.
 func (c *Cmd) SetHosts(network profiles.Network) error {
 	return c.steer(func(r *run) error {
-		return r.setHosts(network, audit.Record{Target: strings.Join(values(network.Allow), " "), Verdict: audit.Allow, Rule: "the host rules were replaced"})
+		return r.setHosts(network, event.Record{Target: strings.Join(values(network.Allow), " "), Verdict: event.Allow, Rule: "the host rules were replaced"})
 	})
 }
 
@@ -96,9 +96,9 @@ type steering struct {
 	changed atomic.Pointer[policy.Policy]
 	server  *control.Server
 	// laterWatches are over the protected names in paths that were granted later.
-	laterWatches []*protect.Watch
+	laterWatches []*protected.Watch
 	// untold are the changes that Cmd.Events is yet to hear of.
-	untold []audit.Record
+	untold []event.Record
 }
 
 func (s *steering) setRunning(running bool) {
@@ -113,7 +113,7 @@ func (s *steering) endSteering() {
 	}
 }
 
-func (r *run) recordChange(change audit.Record) {
+func (r *run) recordChange(change event.Record) {
 	if err := r.log.Change(change); err != nil {
 		r.fail(err)
 	}
@@ -143,14 +143,14 @@ func (c *Cmd) steer(change func(*run) error) error {
 // now returns the policy that is in force.
 func (r *run) now() *policy.Policy { return cmp.Or(r.changed.Load(), r.policy) }
 
-func (r *run) setHosts(network profiles.Network, entry audit.Record) error {
+func (r *run) setHosts(network profiles.Network, entry event.Record) error {
 	next, err := r.now().WithHosts(network)
 	if err == nil {
 		err = r.gateway.SetRules(next.Hosts)
 	}
 	if err == nil {
 		r.changed.Store(next)
-		entry.Kind = audit.Grant
+		entry.Kind = event.Grant
 		r.recordChange(entry)
 	}
 	return err
@@ -175,7 +175,7 @@ func (r *run) grantPath(path string, write bool) error {
 	if addition != nil {
 		// First, so that no name can appear unseen.
 		added := slices.DeleteFunc(slices.Clone(next.Files.Protected()), func(p mount.Protected) bool { return p.Grant != addition.Grant.Path })
-		watch := protect.Start(added, r.cmd.Profile.Filesystem.Quarantine.On, r.hold(), r.recordFinding)
+		watch := protected.Start(added, r.cmd.Profile.Filesystem.Quarantine.On, r.hold(), r.recordFinding)
 		if len(addition.Tree.Guards) > 0 {
 			r.job.Guard()
 		}
@@ -187,7 +187,7 @@ func (r *run) grantPath(path string, write bool) error {
 		r.changed.Store(next)
 		r.warn(next.Files.Warnings()...)
 	}
-	r.recordChange(audit.Record{Kind: audit.Grant, Target: path, Verdict: audit.Allow, Rule: origin.Key})
+	r.recordChange(event.Record{Kind: event.Grant, Target: path, Verdict: event.Allow, Rule: origin.Key})
 	return nil
 }
 

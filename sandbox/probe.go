@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/limits"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )

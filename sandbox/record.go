@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/audit"
+	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/policy"
-	"github.com/carrel-sandbox/carrel/internal/protect"
+	"github.com/carrel-sandbox/carrel/internal/workspace/protected"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -24,7 +24,7 @@ type recorder struct {
 	source *Cmd
 	id     string
 	began  time.Time
-	log    *audit.Log
+	log    *event.Log
 	// fail ends a run that can no longer be recorded or kept within its rules.
 	fail    func(error)
 	reports sync.WaitGroup
@@ -42,13 +42,13 @@ func (r *recorder) openLog(agent, path string) error {
 	if path == "" {
 		return nil
 	}
-	file, err := audit.Open(path)
+	file, err := event.Open(path)
 	if err != nil {
 		return err
 	}
-	r.log = audit.New(file, agent, r.id)
+	r.log = event.New(file, agent, r.id)
 	// Whoever logs to stderr has chosen to mix the two.
-	if fd, ok := audit.Descriptor(path); ok && fd <= 2 {
+	if fd, ok := event.Descriptor(path); ok && fd <= 2 {
 		return nil
 	}
 	return r.source.checkApart(file)
@@ -68,16 +68,16 @@ func (c *Cmd) checkApart(log *os.File) error {
 	return nil
 }
 
-func (r *recorder) record(record audit.Record) {
+func (r *recorder) record(record event.Record) {
 	if err := r.log.Event(record); err != nil {
 		r.fail(err)
 	}
 	r.tell(record)
 }
 
-func (r *recorder) tell(record audit.Record) {
+func (r *recorder) tell(record event.Record) {
 	if r.source.Events != nil {
-		r.source.Events(Event{Time: time.Now(), Run: r.id, Kind: string(record.Kind), Target: record.Target, Allowed: record.Verdict == audit.Allow, Rule: record.Rule})
+		r.source.Events(Event{Time: time.Now(), Run: r.id, Kind: string(record.Kind), Target: record.Target, Allowed: record.Verdict == event.Allow, Rule: record.Rule})
 	}
 }
 
@@ -105,19 +105,19 @@ func (r *recorder) program() string {
 }
 
 func (r *recorder) recordStart(backend string) {
-	r.record(audit.Record{Kind: audit.Start, Target: r.program(), Verdict: audit.Allow, Rule: "backend: " + backend})
+	r.record(event.Record{Kind: event.Start, Target: r.program(), Verdict: event.Allow, Rule: "backend: " + backend})
 }
 
 func (r *recorder) recordDecision(d filter.Decision) {
 	if r.source.Observe != nil && d.Kind == filter.Connect {
 		r.source.Observe(Access{"connect", d.Target})
 	}
-	verdict := audit.Allow
+	verdict := event.Allow
 	if !d.Allowed {
-		verdict = audit.Deny
+		verdict = event.Deny
 		r.addDenial(Denial{Kind: string(d.Kind), Target: d.Target, Rule: d.Rule, Mend: d.Mend})
 	}
-	r.record(audit.Record{Kind: audit.Kind(d.Kind), Target: d.Target, Verdict: verdict, Rule: d.Rule})
+	r.record(event.Record{Kind: event.Kind(d.Kind), Target: d.Target, Verdict: verdict, Rule: d.Rule})
 }
 
 func (r *recorder) addDenial(d Denial) {
@@ -134,13 +134,13 @@ func (r *recorder) recordRelaid(guard mount.Guard, err error) {
 	}
 	// Not on the guard's own thread: a full pipe must not hold up the next denial.
 	r.reports.Go(func() {
-		r.record(audit.Record{Kind: audit.Protect, Target: guard.Path, Verdict: audit.Deny, Rule: guard.Origin.String()})
+		r.record(event.Record{Kind: event.Protect, Target: guard.Path, Verdict: event.Deny, Rule: guard.Origin.String()})
 	})
 }
 
-func (r *recorder) recordFinding(f protect.Finding) {
+func (r *recorder) recordFinding(f protected.Finding) {
 	if r.warn(f.Text) {
-		r.record(audit.Record{Kind: audit.Protect, Target: f.Path, Verdict: audit.Deny, Rule: f.Rule})
+		r.record(event.Record{Kind: event.Protect, Target: f.Path, Verdict: event.Deny, Rule: f.Rule})
 	}
 }
 
@@ -153,11 +153,11 @@ func (r *recorder) recordRefusal(cause error, usage syscall.Rusage) {
 
 func (r *recorder) recordExit(result Result, failure error, usage syscall.Rusage) error {
 	r.reports.Wait()
-	exit := audit.Record{Kind: audit.Exit, Target: r.program(), Verdict: audit.Allow, Reason: audit.Reason(result.Reason), Status: &result.ExitCode}
+	exit := event.Record{Kind: event.Exit, Target: r.program(), Verdict: event.Allow, Reason: event.Reason(result.Reason), Status: &result.ExitCode}
 	if failure != nil {
-		exit.Verdict, exit.Reason, exit.Rule, exit.Status = audit.Deny, audit.Refused, failure.Error(), new(Status(failure))
+		exit.Verdict, exit.Reason, exit.Rule, exit.Status = event.Deny, event.Refused, failure.Error(), new(Status(failure))
 	}
-	exit.Usage = &audit.Usage{
+	exit.Usage = &event.Usage{
 		WallMillis: time.Since(r.began).Milliseconds(), MaxRSSBytes: usage.Maxrss * rssUnit,
 		UserMillis: usage.Utime.Nano() / 1e6, SystemMillis: usage.Stime.Nano() / 1e6,
 	}

@@ -12,13 +12,13 @@ import (
 
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/gitfiles"
-	"github.com/carrel-sandbox/carrel/internal/job"
-	"github.com/carrel-sandbox/carrel/internal/limits"
 	"github.com/carrel-sandbox/carrel/internal/policy"
-	"github.com/carrel-sandbox/carrel/internal/protect"
-	"github.com/carrel-sandbox/carrel/internal/scratch"
-	"github.com/carrel-sandbox/carrel/internal/stdio"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/signals"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/stdio"
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
+	"github.com/carrel-sandbox/carrel/internal/workspace/protected"
 )
 
 // run is one life of a sandbox. Each part is nil until start has got that far.
@@ -31,12 +31,12 @@ type run struct {
 	stdio   *stdio.Set
 	command backend.Command
 	backend *backend.Backend
-	scratch scratch.Folder
+	scratch private.Folder
 	box     backend.Box
 	gateway *filter.Gateway
 	handles backend.Handles
-	job     *job.Job
-	watch   *protect.Watch
+	job     *signals.Job
+	watch   *protected.Watch
 	limiter *limits.Limiter
 
 	// cancel kills the sandbox, for a cause that Wait then returns.
@@ -90,7 +90,7 @@ func (r *run) launch(ctx context.Context) error {
 	if r.recordStart(r.backend.Title() + r.holds()); ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	r.watch = protect.Start(r.policy.Files.Protected(), r.cmd.Profile.Filesystem.Quarantine.On, r.hold(), r.recordFinding)
+	r.watch = protected.Start(r.policy.Files.Protected(), r.cmd.Profile.Filesystem.Quarantine.On, r.hold(), r.recordFinding)
 	r.setRunning(true)
 	err = r.box.Start()
 	if refused, ok := errors.AsType[backend.ExecError](err); ok {
@@ -102,14 +102,14 @@ func (r *run) launch(ctx context.Context) error {
 	return err
 }
 
-func (r *run) hold() protect.Hold {
+func (r *run) hold() protected.Hold {
 	switch {
 	case r.backend.OnlyReports:
-		return protect.Unheld
+		return protected.Unheld
 	case r.policy.Plan.Nested:
-		return protect.MostlyHeld
+		return protected.MostlyHeld
 	}
-	return protect.Held
+	return protected.Held
 }
 
 // prepare does what is the same for every backend.
@@ -137,11 +137,11 @@ func (r *run) prepare() (choices []*backend.Backend, err error) {
 		return nil, err
 	}
 	tty := r.stdio.Terminal
-	if r.job = job.New(tty); len(r.policy.Plan.Guards)+len(r.policy.Limits) > 0 {
+	if r.job = signals.New(tty); len(r.policy.Plan.Guards)+len(r.policy.Limits) > 0 {
 		r.job.Guard()
 	}
 	r.command = backend.Command{
-		Program: program, Args: c.Args, Files: r.stdio.Files, Foreground: tty != nil && tty.StartsInForeground(), Ignored: job.Ignored(),
+		Program: program, Args: c.Args, Files: r.stdio.Files, Foreground: tty != nil && tty.StartsInForeground(), Ignored: signals.Ignored(),
 	}
 	return choices, nil
 }
@@ -186,7 +186,7 @@ func (r *run) follow(ctx context.Context) {
 	// git push -u says that it could not write, and succeeds all the same.
 	if words := strings.Fields(strings.Join(r.cmd.Args, " ")); r.result.ExitCode != 0 || slices.Contains(words, "push") {
 		for _, config := range r.watch.ConfigsInTheWay() {
-			r.warn(fmt.Sprintf("%s is protected; if git could not write it, add %q to filesystem.unprotect", config, gitfiles.ConfigName))
+			r.warn(fmt.Sprintf("%s is protected; if git could not write it, add %q to filesystem.unprotect", config, git.ConfigName))
 		}
 	}
 	r.mutex.Lock() // an observer may be ending still

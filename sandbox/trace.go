@@ -1,9 +1,9 @@
 package sandbox
 
 import (
-	"github.com/carrel-sandbox/carrel/internal/audit"
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // Access is something that the command is about to do, allowed or not.
@@ -31,7 +31,7 @@ func (r *run) observer(spec *backend.Spec, mountless bool) func(backend.Access) 
 		if mountless {
 			access.Root = ""
 			for _, own := range []string{string(spec.Scratch), spec.Plan.HomeSource} {
-				if own != "" && pathtext.Within(access.Path, own) {
+				if own != "" && fsutil.Within(access.Path, own) {
 					return
 				}
 			}
@@ -40,12 +40,12 @@ func (r *run) observer(spec *backend.Spec, mountless bool) func(backend.Access) 
 			return
 		}
 		if answer, hidden := r.now().Hides(access); hidden {
-			kind := audit.Read
+			kind := event.Read
 			if access.Act.Writes() {
-				kind = audit.Write
+				kind = event.Write
 			}
 			r.addDenial(Denial{Kind: string(kind), Target: answer.Path, Rule: answer.Why, Mend: answer.Mend})
-			r.record(audit.Record{Kind: kind, Target: answer.Path, Verdict: audit.Deny, Rule: answer.Why})
+			r.record(event.Record{Kind: kind, Target: answer.Path, Verdict: event.Deny, Rule: answer.Why})
 		}
 	}
 }

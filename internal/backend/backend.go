@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/scratch"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -60,7 +60,7 @@ type Spec struct {
 	// Run is the run's id.
 	Run string
 	// Scratch is set for a Mountless backend, and Loopback for a SharedLoopback one.
-	Scratch  scratch.Folder
+	Scratch  private.Folder
 	Loopback filter.Loopback
 	// Observe, if set, hears of the command's file accesses. It decides nothing.
 	Observe func(Access)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/apart"
-	"github.com/carrel-sandbox/carrel/internal/roster"
+	"github.com/carrel-sandbox/carrel/internal/tools/check"
+	"github.com/carrel-sandbox/carrel/internal/tools/check/roster"
 	"github.com/carrel-sandbox/carrel/profiles"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
@@ -37,7 +37,7 @@ func checkCommand() *cli.Command {
 
 // checkReport is the form of --json.
 type checkReport struct {
-	apart.Report
+	check.Report
 	Invalid []roster.Invalid `json:"invalid"`
 }
 
@@ -47,7 +47,7 @@ func (f *checkFlags) check(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	report := checkReport{apart.Compare(agents.Agents), append([]roster.Invalid{}, agents.Invalid...)}
+	report := checkReport{check.Compare(agents.Agents), append([]roster.Invalid{}, agents.Invalid...)}
 	report.Warnings = append(report.Warnings, agents.Notes...)
 	report.Apart = report.Apart && len(report.Invalid) == 0
 	if c.Bool("json") {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/spelling"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
@@ -68,7 +68,7 @@ func unknownCommand(c *cli.Context) error {
 		names = append(names, command.Name)
 	}
 	word := c.Args().First()
-	if nearest, ok := spelling.Nearest(word, names); ok {
+	if nearest, ok := textutil.Nearest(word, names); ok {
 		return fmt.Errorf("unknown command %q; did you mean %q?", word, nearest)
 	}
 	return fmt.Errorf("unknown command %q; to run it in a sandbox, write `carrel run %s`", word, word)
@@ -83,7 +83,7 @@ func usageError(c *cli.Context, err error, _ bool) error {
 	for _, flag := range c.Command.Flags {
 		names = append(names, flag.Names()[0])
 	}
-	if nearest, ok := spelling.Nearest(word, names); ok && len(nearest) > 1 {
+	if nearest, ok := textutil.Nearest(word, names); ok && len(nearest) > 1 {
 		return fmt.Errorf("unknown flag %s; did you mean --%s?", dashed(word), nearest)
 	}
 	return fmt.Errorf("unknown flag %s; see `%s --help`", dashed(word), c.Command.HelpName)

@@ -9,9 +9,9 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/hostcheck"
-	"github.com/carrel-sandbox/carrel/internal/landlock"
-	"github.com/carrel-sandbox/carrel/internal/printable"
+	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
@@ -118,7 +118,7 @@ func (d diagnosis) String() string {
 			details = append(details, "mend: "+b.Mend)
 		}
 		for _, detail := range details {
-			fmt.Fprintf(&out, "%-16s %s\n", title, printable.Line(detail))
+			fmt.Fprintf(&out, "%-16s %s\n", title, textutil.Escape(detail))
 			title = ""
 		}
 	}
@@ -133,7 +133,7 @@ func (d diagnosis) String() string {
 	// The JSON has them for every backend.
 	if i := slices.IndexFunc(d.Backends, func(b backendDiagnosis) bool { return b.Works }); i >= 0 {
 		for _, limit := range d.Backends[i].Limits {
-			fmt.Fprintf(&out, "  %s\n", printable.Line(limit.String()))
+			fmt.Fprintf(&out, "  %s\n", textutil.Escape(limit.String()))
 		}
 	}
 	if d.AppArmorProfile != "" {

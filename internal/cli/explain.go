@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/printable"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
@@ -42,13 +42,13 @@ func (f *profileFlags) explain(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	shown := printable.Word(answer.Target)
+	shown := textutil.Quote(answer.Target)
 	if kind == "request" {
-		shown = printable.Line(answer.Target)
+		shown = textutil.Escape(answer.Target)
 	}
-	fmt.Printf("%s: %s %s\n  rule: %s\n", map[bool]string{true: "allowed", false: "denied"}[allowed], kind, shown, printable.Line(answer.Rule))
+	fmt.Printf("%s: %s %s\n  rule: %s\n", map[bool]string{true: "allowed", false: "denied"}[allowed], kind, shown, textutil.Escape(answer.Rule))
 	if answer.Mend != "" {
-		fmt.Printf("  to allow it: %s\n", printable.Line(answer.Mend))
+		fmt.Printf("  to allow it: %s\n", textutil.Escape(answer.Mend))
 	}
 	if !allowed {
 		return exitStatus(1)

@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/srt"
+	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 )
 
 func importCommand() *cli.Command {

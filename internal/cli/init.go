@@ -11,8 +11,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/printable"
-	"github.com/carrel-sandbox/carrel/internal/starter"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
+	"github.com/carrel-sandbox/carrel/internal/tools/scaffold"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -49,7 +49,7 @@ func initProfile(c *cli.Context) error {
 	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) && !c.Bool("force") {
 		return fmt.Errorf("%s exists; choose another --name, or replace it with --force", file)
 	}
-	draft := starter.ForProject(base.Workdir, base.Files)
+	draft := scaffold.ForProject(base.Workdir, base.Files)
 	const schema = "profile.schema.json"
 	draft.Title = "yaml-language-server: $schema=../" + schema
 	draft.Name, draft.Home = name, "~/.local/share/carrel/homes/${name}"
@@ -59,6 +59,6 @@ func initProfile(c *cli.Context) error {
 	if err := cmp.Or(os.WriteFile(filepath.Join(folder, "..", schema), []byte(profiles.JSONSchema()), 0o600), os.WriteFile(file, []byte(draft.String()), 0o600)); err != nil {
 		return err
 	}
-	_, err = fmt.Printf("Wrote %s:\n\n%s\nUse it with: carrel run -p %s COMMAND\n", printable.Line(file), draft, name)
+	_, err = fmt.Printf("Wrote %s:\n\n%s\nUse it with: carrel run -p %s COMMAND\n", textutil.Escape(file), draft, name)
 	return err
 }

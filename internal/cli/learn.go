@@ -12,9 +12,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/learn"
 	"github.com/carrel-sandbox/carrel/internal/policy"
-	"github.com/carrel-sandbox/carrel/internal/srt"
+	"github.com/carrel-sandbox/carrel/internal/tools/learn"
+	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 	"github.com/carrel-sandbox/carrel/sandbox"

@@ -11,8 +11,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/audit"
-	"github.com/carrel-sandbox/carrel/internal/printable"
+	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
 func logCommand() *cli.Command {
@@ -47,10 +47,10 @@ func showLog(c *cli.Context) error {
 	defer file.Close()
 	out := bufio.NewWriter(os.Stdout)
 	name, denied, widest := c.String("name"), c.Bool("denied"), 0
-	damaged, err := audit.Scan(file, func(r audit.Record) {
-		if (name == "" || r.Agent == name) && !r.Time.Before(since) && (!denied || r.Verdict == audit.Deny) {
+	damaged, err := event.Scan(file, func(r event.Record) {
+		if (name == "" || r.Agent == name) && !r.Time.Before(since) && (!denied || r.Verdict == event.Deny) {
 			widest = max(widest, len(r.Agent))
-			fmt.Fprintln(out, printable.Line(logLine(r, widest)))
+			fmt.Fprintln(out, textutil.Escape(logLine(r, widest)))
 		}
 	})
 	if err := errors.Join(err, out.Flush()); err != nil {
@@ -62,19 +62,19 @@ func showLog(c *cli.Context) error {
 	return nil
 }
 
-func logLine(r audit.Record, agentWidth int) string {
+func logLine(r event.Record, agentWidth int) string {
 	verdict := string(r.Verdict)
-	if r.Verdict == audit.Deny {
+	if r.Verdict == event.Deny {
 		verdict = "DENY"
 	}
-	line := fmt.Sprintf("%s  %-*s  %-5s  %-7s  %s", r.Time.Local().Format(time.DateTime), agentWidth, r.Agent, verdict, r.Kind, printable.Word(r.Target))
+	line := fmt.Sprintf("%s  %-*s  %-5s  %-7s  %s", r.Time.Local().Format(time.DateTime), agentWidth, r.Agent, verdict, r.Kind, textutil.Quote(r.Target))
 	if r.Count > 1 {
 		line += fmt.Sprintf("  x%d", r.Count)
 	}
 	if r.Status != nil {
 		line += fmt.Sprintf("  status %d", *r.Status)
 	}
-	if r.Reason != "" && r.Reason != audit.Exited {
+	if r.Reason != "" && r.Reason != event.Exited {
 		line += ", " + string(r.Reason)
 	}
 	if r.Usage != nil {

@@ -5,12 +5,12 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/carrel-sandbox/carrel/internal/printable"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
 // say writes one of carrel's own messages. They never go to stdout. It goes round
 // os.Stderr, where a closed pipe would kill the supervisor with SIGPIPE.
-func say(text string) { _, _ = syscall.Write(2, []byte("carrel: "+printable.Line(text)+"\n")) }
+func say(text string) { _, _ = syscall.Write(2, []byte("carrel: "+textutil.Escape(text)+"\n")) }
 
 // printJSON is the output of every --json.
 func printJSON(report any) error {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/srt"
+	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/job"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/signals"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
@@ -66,7 +66,7 @@ func (f *runFlags) run(c *cli.Context) error {
 		report(result)
 	}
 	if err == nil && result.Signal != 0 {
-		job.Die(result.Signal)
+		signals.Die(result.Signal)
 	}
 	return cmp.Or(err, error(exitStatus(result.ExitCode)))
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/printable"
-	"github.com/carrel-sandbox/carrel/internal/srt"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
+	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 	"github.com/carrel-sandbox/carrel/profiles"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
@@ -53,7 +53,7 @@ func asSrt(words []string) error {
 }
 
 // complain is say, for messages that are worded as srt's.
-func complain(text string) { _, _ = syscall.Write(2, []byte(printable.Line(text)+"\n")) }
+func complain(text string) { _, _ = syscall.Write(2, []byte(textutil.Escape(text)+"\n")) }
 
 var errNoCommand = errors.New("No command specified. Use -c <command> or provide command arguments.") //nolint:staticcheck,revive // srt's very words
 

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/srt"
+	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 	"github.com/carrel-sandbox/carrel/profiles"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )

@@ -14,8 +14,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/control"
-	"github.com/carrel-sandbox/carrel/internal/printable"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
 func psCommand() *cli.Command {
@@ -43,9 +43,9 @@ func ps(c *cli.Context) error {
 	for _, a := range agents {
 		details := "stopped, or too busy to answer"
 		if a.Answers {
-			details = fmt.Sprintf("%s\t%s\t%s\t%s", time.Since(a.Started).Round(time.Second), a.Backend, printable.Word(a.Program), printable.Word(a.Workdir))
+			details = fmt.Sprintf("%s\t%s\t%s\t%s", time.Since(a.Started).Round(time.Second), a.Backend, textutil.Quote(a.Program), textutil.Quote(a.Workdir))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", printable.Word(a.Name), printable.Word(a.Run), a.PID, details)
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", textutil.Quote(a.Name), textutil.Quote(a.Run), a.PID, details)
 	}
 	return table.Flush()
 }

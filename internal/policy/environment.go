@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/scratch"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -46,7 +46,7 @@ type Site struct {
 
 // UsualSite is that of a backend with namespaces.
 func (p *Policy) UsualSite() Site {
-	return Site{Home: p.home, Temporary: p.temporary, Own: scratch.OwnFolder, Proxy: fmt.Sprintf("http://localhost:%d", filter.HTTPPort)}
+	return Site{Home: p.home, Temporary: p.temporary, Own: private.OwnFolder, Proxy: fmt.Sprintf("http://localhost:%d", filter.HTTPPort)}
 }
 
 // Environment returns the command's variables. carrel's own win over a pattern
@@ -57,7 +57,7 @@ func (p *Policy) Environment(site Site) Environment {
 	maps.Copy(own, trustVariables(p.rootsInside(), site.Own))
 	if p.hasGitSettings {
 		own["GIT_CONFIG_SYSTEM"] = site.Own + gitSettingsName
-	} else if site.Own != scratch.OwnFolder && !p.Files.Read("/etc/gitconfig").Allowed {
+	} else if site.Own != private.OwnFolder && !p.Files.Read("/etc/gitconfig").Allowed {
 		own["GIT_CONFIG_NOSYSTEM"] = "1" // git stops where a closed file gives EACCES and not ENOENT
 	}
 	maps.Copy(own, p.set)

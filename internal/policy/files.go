@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/control"
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -81,7 +81,7 @@ func (r *resolver) checkDefaultWorkdir() error {
 	if err != nil {
 		home = r.user.home
 	}
-	if pathtext.Within(home, workdir) {
+	if fsutil.Within(home, workdir) {
 		return r.profile.Workdir.Origin.Errorf("the default profile makes the working directory writable, and %s is or holds your home folder; change to a project's folder, or name a profile with -p", workdir)
 	}
 	return nil
@@ -102,9 +102,9 @@ func (r *resolver) rule(effect mount.Effect, path profiles.Path) (mount.Rule, er
 	if err != nil {
 		return rule, err
 	}
-	glob, _ := written.Expand(func(variable string) string { return pathtext.EscapeGlob(r.lookUp(variable)) })
+	glob, _ := written.Expand(func(variable string) string { return fsutil.EscapeGlob(r.lookUp(variable)) })
 	if !filepath.IsAbs(plain) {
-		plain, glob = join(r.workdir, plain), join(pathtext.EscapeGlob(r.workdir), glob)
+		plain, glob = join(r.workdir, plain), join(fsutil.EscapeGlob(r.workdir), glob)
 	}
 	rule.Path = plain
 	if withoutValues, _ := written.Expand(func(string) string { return "x" }); strings.ContainsAny(withoutValues, "*?[{") {

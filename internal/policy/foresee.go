@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -62,7 +62,7 @@ func IsTemplate(profile *profiles.Profile) bool {
 }
 
 func (r *resolver) isForeseen(path string) bool {
-	return slices.ContainsFunc(r.foreseen, func(folder string) bool { return pathtext.Within(path, strings.TrimSuffix(folder, "/")) })
+	return slices.ContainsFunc(r.foreseen, func(folder string) bool { return fsutil.Within(path, strings.TrimSuffix(folder, "/")) })
 }
 
 // foresee supplies what the rules require in the folders that are yet to be made.

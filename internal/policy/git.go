@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carrel-sandbox/carrel/internal/scratch"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -39,5 +39,5 @@ func (r *resolver) gitIdentity(p *Policy) []mount.File {
 		}
 	}
 	p.hasGitSettings = true
-	return []mount.File{{Path: scratch.OwnFolder + gitSettingsName, Text: settings}}
+	return []mount.File{{Path: private.OwnFolder + gitSettingsName, Text: settings}}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -32,7 +32,7 @@ func (p *Policy) Judge(path string, write bool) Answer {
 		grant = filepath.Dir(grant)
 	}
 	isOwn := slices.ContainsFunc(p.Plan.Steps, func(s mount.Step) bool { return s.Op == mount.Generated && s.Path == a.Path }) ||
-		pathtext.Within(a.Path, "/proc")
+		fsutil.Within(a.Path, "/proc")
 	switch a.Why, a.Mend = a.Rule.String(), fmt.Sprintf("add %q to %s", grant, key); {
 	case isOwn && !write, slices.Contains(mount.DeviceFiles(), a.Path):
 		a.Allowed, a.Why, a.Mend = true, "the sandbox has its own", ""
@@ -50,7 +50,7 @@ func (p *Policy) Judge(path string, write bool) Answer {
 		a.Unlisted = true
 	case a.Rule != profiles.Origin{}:
 		a.Mend = ""
-	case pathtext.Beneath(a.Path, "/dev") && !pathtext.Within(a.Path, "/dev/shm"):
+	case fsutil.Beneath(a.Path, "/dev") && !fsutil.Within(a.Path, "/dev/shm"):
 		a.Why, a.Mend = "not in filesystem.devices", fmt.Sprintf("add %q to filesystem.devices", a.Path)
 	case a.Private:
 		a.Unlisted, a.Why = true, "not in "+key+"; the sandbox has a private folder there"

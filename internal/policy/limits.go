@@ -1,8 +1,8 @@
 package policy
 
 import (
-	"github.com/carrel-sandbox/carrel/internal/limits"
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -21,7 +21,7 @@ func (r *resolver) resolveLimits(p *Policy) (err error) {
 // writesCgroups matters because a cgroup's files belong to whoever made it, and need no capability.
 func writesCgroups(p *Policy) bool {
 	for _, step := range p.Plan.Steps {
-		if step.Op == mount.BindWrite && pathtext.Beneath(step.Path, limits.Root) {
+		if step.Op == mount.BindWrite && fsutil.Beneath(step.Path, limits.Root) {
 			return true
 		}
 	}

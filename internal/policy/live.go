@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/pathtext"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -67,6 +67,6 @@ func (p *Policy) WithPath(path profiles.Path, write bool) (*Policy, *mount.Addit
 func isMounted(plan *mount.Plan, path string, writable bool) bool {
 	return slices.ContainsFunc(plan.Steps, func(step mount.Step) bool {
 		shows := step.Op == mount.BindRead || step.Op == mount.BindOverlay
-		return pathtext.Within(path, step.Path) && (step.Op == mount.BindWrite || step.Op == mount.BindDevice || shows && !writable)
+		return fsutil.Within(path, step.Path) && (step.Op == mount.BindWrite || step.Op == mount.BindDevice || shows && !writable)
 	})
 }

@@ -3,13 +3,13 @@ package policy
 import (
 	"path/filepath"
 
-	"github.com/carrel-sandbox/carrel/internal/audit"
+	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 func logPresence(log string) mount.Presence {
-	if _, ok := audit.Descriptor(log); ok {
+	if _, ok := event.Descriptor(log); ok {
 		return mount.Optional
 	}
 	return mount.Promised
@@ -20,7 +20,7 @@ func (r *resolver) resolveLog(files *mount.Policy) (string, error) {
 		return "", nil
 	}
 	log, err := r.location(r.profile.Log)
-	if _, isDescriptor := audit.Descriptor(log); err != nil || isDescriptor {
+	if _, isDescriptor := event.Descriptor(log); err != nil || isDescriptor {
 		return log, err
 	}
 	if log, err = files.Outside(log); err != nil {

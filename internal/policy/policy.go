@@ -14,7 +14,7 @@ import (
 	"syscall"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/limits"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )

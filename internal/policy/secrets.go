@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/nolinks"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -170,7 +170,7 @@ func readSecretFile(path string, files *mount.Policy) (string, error) {
 	} else if files.Read(canonical).Allowed {
 		return "", errors.New("it now leads to a file that the command can read; keep it outside the grants")
 	}
-	file, err := nolinks.OpenFile(canonical)
+	file, err := fsutil.OpenNoFollow(canonical)
 	if err != nil {
 		return "", err
 	}

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/carrel-sandbox/carrel/internal/scratch"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -105,7 +105,7 @@ func trustFiles(roots []*x509.Certificate) []mount.File {
 	for _, der := range all {
 		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
 	}
-	return []mount.File{{Path: scratch.OwnFolder + bundleName, Text: string(bundle)}, {Path: scratch.OwnFolder + keystoreName, Text: string(keystore(all))}}
+	return []mount.File{{Path: private.OwnFolder + bundleName, Text: string(bundle)}, {Path: private.OwnFolder + keystoreName, Text: string(keystore(all))}}
 }
 
 func trustVariables(roots []*x509.Certificate, folder string) map[string]string {

@@ -9,17 +9,17 @@ type wall struct {
 }
 
 const (
-	native  = "internal/native/native_linux.go"
-	furnish = "internal/nsbox/furnish_linux.go"
-	program = "internal/initproc/program_linux.go"
-	calls   = "internal/mounter/calls_linux.go"
-	tree    = "internal/mounter/tree_linux.go"
-	landbox = "internal/landbox/box_linux.go"
-	nest    = "internal/mounter/nest_linux.go"
-	filters = "internal/nsbox/filters_linux.go"
-	private = "internal/nsbox/private_linux.go"
-	cgroups = "internal/limits/controllers_linux.go"
-	memory  = "internal/limits/memory_linux.go"
+	native  = "internal/backend/native/native_linux.go"
+	furnish = "internal/backend/namespaces/furnish_linux.go"
+	program = "internal/linux/pid1/program_linux.go"
+	calls   = "internal/linux/mounts/calls_linux.go"
+	tree    = "internal/linux/mounts/tree_linux.go"
+	landbox = "internal/backend/landlock/box_linux.go"
+	nest    = "internal/linux/mounts/nest_linux.go"
+	filters = "internal/backend/namespaces/filters_linux.go"
+	private = "internal/backend/namespaces/private_linux.go"
+	cgroups = "internal/supervisor/limits/controllers_linux.go"
+	memory  = "internal/supervisor/limits/memory_linux.go"
 	inner   = "TestWallsHoldAgainstInnerNamespaces"
 	inRAM   = "TestLimitOnMemoryCountsEveryFolderThatIsKeptInIt"
 	decide  = "filter/decide.go"
@@ -28,8 +28,8 @@ const (
 )
 
 const (
-	relay        = "internal/inspect/relay.go"
-	reply        = "internal/inspect/reply.go"
+	relay        = "filter/internal/inspect/relay.go"
+	reply        = "filter/internal/inspect/reply.go"
 	requests     = "filter/requests.go"
 	onlyItsHosts = "TestASecretGoesOnlyToItsHostsOverVerifiedTLS"
 	echo         = "TestAnEchoDoesNotRevealASecret"
@@ -40,16 +40,16 @@ const (
 
 var walls = []wall{
 	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", native, "unix.CLONE_NEWIPC | ", ""},
-	{"the cgroup namespace", "native", "TestEveryNamespaceIsNew", "internal/native/identity_linux.go", "unix.SYS_UNSHARE", nothing},
-	{"the seccomp filter", "native", "TestDangerousCallsAreFiltered", "internal/initproc/walls_linux.go", "unix.SYS_SECCOMP", nothing},
-	{"dropping capabilities", "native", "TestInitShowsNothing", "internal/initproc/walls_linux.go", "unix.SYS_CAPSET", nothing},
-	{"the bounding set", "native", "TestEveryNamespaceIsNew", "internal/initproc/walls_linux.go", "unix.PR_CAPBSET_DROP", "unix.PR_CAPBSET_READ"},
-	{"Landlock behind the mounts", "native", table, "internal/landlock/landlock_linux.go", "unix.SYS_LANDLOCK_RESTRICT_SELF", nothing},
+	{"the cgroup namespace", "native", "TestEveryNamespaceIsNew", "internal/backend/native/identity_linux.go", "unix.SYS_UNSHARE", nothing},
+	{"the seccomp filter", "native", "TestDangerousCallsAreFiltered", "internal/linux/pid1/walls_linux.go", "unix.SYS_SECCOMP", nothing},
+	{"dropping capabilities", "native", "TestInitShowsNothing", "internal/linux/pid1/walls_linux.go", "unix.SYS_CAPSET", nothing},
+	{"the bounding set", "native", "TestEveryNamespaceIsNew", "internal/linux/pid1/walls_linux.go", "unix.PR_CAPBSET_DROP", "unix.PR_CAPBSET_READ"},
+	{"Landlock behind the mounts", "native", table, "internal/linux/landlock/landlock_linux.go", "unix.SYS_LANDLOCK_RESTRICT_SELF", nothing},
 	{"Landlock on FIFOs", "native", "TestAFIFOInAReadGrantIsClosedToWriting", furnish, "landlock.ReadFile|", "landlock.ReadFile|landlock.WriteFile|"},
 	{"init is non-dumpable", "native", "TestInitShowsNothing", program, "sys.Int(unix.PR_SET_DUMPABLE), sys.Int(0)", "sys.Int(unix.PR_SET_DUMPABLE), sys.Int(1)"},
 	{"init's arguments are hidden", "native", "TestInitShowsNothing", program, "unix.SYS_MUNMAP", nothing},
 	{"a session of its own", "native", "TestABackgroundSandboxGetsNoKeys", program, "unix.SYS_SETSID", nothing},
-	{"other descriptors are closed", "native", "TestOnlyListedDescriptorsCross", "internal/initproc/process_linux.go", "program.closeOthers()", "program.state.prologue.Add(unix.SYS_CLOSE_RANGE, syslist.Int(0), syslist.Int(2))"},
+	{"other descriptors are closed", "native", "TestOnlyListedDescriptorsCross", "internal/linux/pid1/process_linux.go", "program.closeOthers()", "program.state.prologue.Add(unix.SYS_CLOSE_RANGE, syslist.Int(0), syslist.Int(2))"},
 	{"read grants are read-only", "native", "TestReadGrantsCannotBeChanged", calls, "readOnly = writable | unix.MOUNT_ATTR_RDONLY", "readOnly = writable"},
 	{"grants are nodev", "native", "TestADeviceInAGrantIsClosed", calls, "unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV", "unix.MOUNT_ATTR_NOSUID"},
 	{"submounts are read-only too", "native", "TestWhatTheHostMountsLaterStaysOutside", calls, "attributes, unix.AT_RECURSIVE)", "attributes, 0)"},
@@ -59,38 +59,38 @@ var walls = []wall{
 	{"the old root is gone", "native", "TestNoPathLeadsAboveTheRoot", tree, "unix.SYS_UMOUNT2", nothing},
 	{"the root is read-only", "native", "TestUngrantedWritesFail", tree, "t.restrict(t.root, readOnly, 0)", ""},
 	{"pinned folders", "native", "TestADeniedFileStaysDenied", tree, "len(step.Pinned) > 0", "false"},
-	{"/proc is sealed for root", "native", "TestTheKernelsSettingsAreOutOfReach", "internal/hostcheck/hostcheck.go", "return true, ", "return false, "},
-	{"denials are laid again", "native", "TestADenialIsLaidAgain", "internal/nsbox/box_linux.go", "len(b.Spec.Plan.Guards) == 0", "true"},
+	{"/proc is sealed for root", "native", "TestTheKernelsSettingsAreOutOfReach", "internal/linux/hostcheck/hostcheck.go", "return true, ", "return false, "},
+	{"denials are laid again", "native", "TestADenialIsLaidAgain", "internal/backend/namespaces/box_linux.go", "len(b.Spec.Plan.Guards) == 0", "true"},
 	{"planted links are refused", "native", "TestAPlantedSymlinkGrantsNothing", "mount/resolve.go", "m.globbedLink || r.plantable(m.links) != nil", "m.globbedLink"},
 	{"the environment is a list", "native", "TestTheCallersTokenIsInNoProcess", "internal/policy/environment.go", `strings.HasPrefix(name, "LC_")`, "true"},
 	{"passed files go through a pipe", "native", "TestAPassedFileKeepsItsPermissions", "sandbox/run.go", `path != "" && r.policy.Files.Write(path).Allowed`, "true"},
-	{"a live grant's pins", "native", "TestGrantAPath", "internal/mounter/add_linux.go", "len(step.Pinned) > 0", "false"},
-	{"a live grant's guard", "native", "TestGrantAPath", "internal/nsbox/add_linux.go", "len(a.Tree.Guards) == 0", "len(a.Tree.Guards) >= 0"},
+	{"a live grant's pins", "native", "TestGrantAPath", "internal/linux/mounts/add_linux.go", "len(step.Pinned) > 0", "false"},
+	{"a live grant's guard", "native", "TestGrantAPath", "internal/backend/namespaces/add_linux.go", "len(a.Tree.Guards) == 0", "len(a.Tree.Guards) >= 0"},
 
 	{"nested: the tree beneath the copy", "native", inner, nest, `c.attachOnce(copied, root, "")`, "c.Close(copied)"},
 	{"nested: no cgroup namespace", "native", inner, filters, "return seccomp.Narrowed\n", "return seccomp.Observed\n"},
 	{"nested: no second listener", "native", "TestTheCommandCannotTakeTheSupervisorsPlace", filters, "return seccomp.NarrowedObserved", "return seccomp.Observed"},
 	{"nested: root's /proc", "native", "TestNestedLeavesTheKernelsSettingsClosed", nest, "c.clone(target, readOnly)", "c.clone(target, writable)"},
 	{"nested: root's inner /proc", "native", "TestNestedLeavesTheKernelsSettingsClosed", nest, "c.restrict(bare, readOnly, 0)", ""},
-	{"nested: a replaced denial ends the run", "native", "TestNestedEndsWhenADeniedFileIsReplaced", "internal/nsbox/nested_linux.go", "err == nil && !g.Protected", "false"},
-	{"nested: no denial in a live grant", "native", "TestGrantAPathWithNested", "internal/nsbox/add_linux.go", "return !g.Protected", "return false"},
+	{"nested: a replaced denial ends the run", "native", "TestNestedEndsWhenADeniedFileIsReplaced", "internal/backend/namespaces/nested_linux.go", "err == nil && !g.Protected", "false"},
+	{"nested: no denial in a live grant", "native", "TestGrantAPathWithNested", "internal/backend/namespaces/add_linux.go", "return !g.Protected", "return false"},
 	{"nested: passed files", "native", "TestNestedCannotReopenAPassedFileForMore", "sandbox/run.go", "r.passable, r.policy.Plan.Nested", "r.passable, false"},
 
 	{"overlay: the private layer", "native", "TestAnOverlayKeepsWritesFromTheHostAndFromOtherAgents", tree, "t.overlay(t.clonePath(step.Path, readOnly), t.root, t.plan)", "t.clonePath(step.Path, writable)"},
-	{"overlay: the layer's size", "native", "TestAnOverlaysLayerIsBoundedAsAPrivateFolder", "internal/mounter/overlay_linux.go", "bounds(plan)...", "bounds(&mount.Plan{})..."},
-	{"overlay: the mounts beneath, under bwrap", "bwrap", "TestRulesBeneathAnOverlayHold", "internal/mounter/overlay_linux.go", "plan.Steps[index+1:]", "plan.Steps[:0]"},
+	{"overlay: the layer's size", "native", "TestAnOverlaysLayerIsBoundedAsAPrivateFolder", "internal/linux/mounts/overlay_linux.go", "bounds(plan)...", "bounds(&mount.Plan{})..."},
+	{"overlay: the mounts beneath, under bwrap", "bwrap", "TestRulesBeneathAnOverlayHold", "internal/linux/mounts/overlay_linux.go", "plan.Steps[index+1:]", "plan.Steps[:0]"},
 
-	{"limits: time", "native", "TestLimitOnTime", "internal/limits/limiter.go", `&Breach{limit, "it ran for more than " + limit.Setting.Value}`, "nil"},
+	{"limits: time", "native", "TestLimitOnTime", "internal/supervisor/limits/limiter.go", `&Breach{limit, "it ran for more than " + limit.Setting.Value}`, "nil"},
 	{"limits: memory by a cgroup", "native", "TestLimitOnMemoryReachesIntoInnerNamespaces", cgroups, "return l.limitMemoryOf(g, limit)", "return nil"},
 	{"limits: memory by the watch", "native", "TestLimitOnMemoryReachesIntoInnerNamespaces", memory, "return tooMuchMemory(limit), 0", "return nil, maxMemoryPause"},
 	{"limits: the watch counts overlays", "native", inRAM, private, " || step.Op == mount.BindOverlay", ""},
 	{"limits: the watch counts bubblewrap's pins", "bwrap", inRAM, private, "step.Pinned...", "step.Pinned[:0]..."},
 	{"limits: the watch counts inner segments", "native", "TestLimitOnMemoryReachesIntoInnerNamespaces", memory, "&& listed[file.number]", "&& listed != nil"},
 	{"limits: processes by a cgroup", "native", "TestLimitOnProcesses", cgroups, "return l.limitProcessesOf(g, limit)", "return nil"},
-	{"limits: processes by an rlimit", "native", "TestLimitOnProcesses", "internal/limits/process_linux.go", "unix.RLIMIT_NPROC, soft, hard", "unix.RLIMIT_NPROC, 9*soft, 9*hard"},
+	{"limits: processes by an rlimit", "native", "TestLimitOnProcesses", "internal/supervisor/limits/process_linux.go", "unix.RLIMIT_NPROC, soft, hard", "unix.RLIMIT_NPROC, 9*soft, 9*hard"},
 	{"limits: cpus", "native", "TestLimitOnCPUs", cgroups, "time.Second/cpuPeriod)/1000", "time.Second/cpuPeriod)/100"},
-	{"limits: tmp", "native", "TestLimitOnPrivateFolders", "internal/mounter/size_linux.go", "plan.PrivateSize == 0", "plan.PrivateSize >= 0"},
-	{"limits: file_size", "native", "TestLimitOnFileSize", "internal/limits/kernel_linux.go", "lower(l.target.Init, unix.RLIMIT_FSIZE, limit.Amount, limit.Amount)", "nil"},
+	{"limits: tmp", "native", "TestLimitOnPrivateFolders", "internal/linux/mounts/size_linux.go", "plan.PrivateSize == 0", "plan.PrivateSize >= 0"},
+	{"limits: file_size", "native", "TestLimitOnFileSize", "internal/supervisor/limits/kernel_linux.go", "lower(l.target.Init, unix.RLIMIT_FSIZE, limit.Amount, limit.Amount)", "nil"},
 	{"limits: no live grant of the cgroups", "native", "TestALaterGrantCannotLiftALimit", "internal/policy/live.go", "next.source.resolveLimits(next)", "nil"},
 
 	{"the allow list", "native", "TestOnlyAllowedHostsAreReached", decide, "return a.matchesName(t.name)", "return true"},
@@ -106,11 +106,11 @@ var walls = []wall{
 	{"secrets: only their hosts", "native", "TestASecretStaysAwayFromAnotherInspectedHost", "filter/inspection.go", "find(s.hosts, func(h *rule) bool { return h.names(t) }) != nil", "true"},
 	{"secrets: only over TLS", "native", onlyItsHosts, relay, "r.Secrets, r.TLS != nil)", "r.Secrets, true)"},
 	{"secrets: the server is verified", "native", onlyItsHosts, "filter/inspected.go", "RootCAs: c.roots()", "InsecureSkipVerify: true"},
-	{"secrets: the host in ASCII", "native", "TestAServerIsAskedOnlyForTheHostThatWasJudged", "internal/inspect/request.go", "!httpguts.ValidHostHeader(r.Host)", "false"},
+	{"secrets: the host in ASCII", "native", "TestAServerIsAskedOnlyForTheHostThatWasJudged", "filter/internal/inspect/request.go", "!httpguts.ValidHostHeader(r.Host)", "false"},
 	{"secrets: echoes in headers", "native", echo, reply, "m.hideInHeader(reply.Header)", ""},
 	{"secrets: echoes in trailers", "native", echo, reply, "b.masks.hideInHeader(b.reply.Trailer)", ""},
 	{"secrets: echoes in bodies", "native", echo, reply, "through := m.bodySieve()", "through := masks{}.bodySieve()"},
-	{"secrets: echoes across chunks", "native", echo, "internal/inspect/mask.go", "end = len(data); !last", "end = len(data); false"},
+	{"secrets: echoes across chunks", "native", echo, "filter/internal/inspect/mask.go", "end = len(data); !last", "end = len(data); false"},
 	{"secrets: echoes in WebSockets", "native", echo, reply, "m.frameSieve()", "masks{}.frameSieve()"},
 	{"secrets: echoes in interim replies", "native", echo, relay, ".Got1xxResponse = nil", ".GotConn = nil"},
 	{"secrets: echoes in errors", "native", echo, relay, `"%s gave no valid answer", r.Server`, `"%s gave no valid answer: %w", r.Server, err`},
@@ -122,9 +122,9 @@ var walls = []wall{
 
 	{"requests: the list", "native", byEveryRoute, requests, "listed.Covers(request)", "true"},
 	{"requests: denials", "native", byEveryRoute, requests, "denial.Touches(request)", "false"},
-	{"requests: method overrides", "native", byEveryRoute, "internal/inspect/request.go", "append(seen.overrides(), r.Method)", "[]string{r.Method}"},
-	{"requests: dot segments", "native", everyReading, "internal/inspect/pattern.go", "as.wanders() || !doublestar", "!doublestar"},
-	{"requests: every reading", "native", everyReading, "internal/inspect/path.go", "range quirks() {", "range quirks()[:0] {"},
+	{"requests: method overrides", "native", byEveryRoute, "filter/internal/inspect/request.go", "append(seen.overrides(), r.Method)", "[]string{r.Method}"},
+	{"requests: dot segments", "native", everyReading, "filter/internal/inspect/pattern.go", "as.wanders() || !doublestar", "!doublestar"},
+	{"requests: every reading", "native", everyReading, "filter/internal/inspect/path.go", "range quirks() {", "range quirks()[:0] {"},
 	{"requests: one framing", "native", "TestAmbiguousFramingIsRefused", "filter/message.go", "len(codings)+len(lengths) > 1", "false"},
 	{"requests: the body of a GET", "native", "TestTheBodyOfAGetIsNotTakenForARequest", relay, "p.Out.Close = ", "_ = "},
 	{"requests: the connection's host", "native", noOtherName, requests, "!t.isCalled(request.Host)", "false"},
@@ -132,14 +132,14 @@ var walls = []wall{
 	{"requests: the host's address", "native", noOtherName, "filter/detour.go", "slices.Contains(known, addr)", "false"},
 	{"requests: HTTP/2 connections", "native", "TestOnlySoManyInspectedConnectionsSpeakHTTP2", "filter/inspected.go", "if !mayMultiplex {", "if false {"},
 
-	{"bwrap: mounts are private", "bwrap", "TestWhatTheHostMountsLaterStaysOutside", "internal/bwrap/inspect_linux.go", ".Isolate()", ""},
-	{"bwrap: the pid 1 is carrel's", "bwrap", "TestInitShowsNothing", "internal/initproc/become_linux.go", "range os.Args {", "range os.Args[:0] {"},
+	{"bwrap: mounts are private", "bwrap", "TestWhatTheHostMountsLaterStaysOutside", "internal/backend/bwrap/inspect_linux.go", ".Isolate()", ""},
+	{"bwrap: the pid 1 is carrel's", "bwrap", "TestInitShowsNothing", "internal/linux/pid1/become_linux.go", "range os.Args {", "range os.Args[:0] {"},
 	{"bwrap: a planted program", "bwrap", "TestAPlantedBubblewrapIsNotRun", "mount/policy.go", "err == nil && !p.BeneathWriteGrant(canonical)", `err == nil && canonical != ""`},
 
 	{"landlock: the ruleset", "landlock", table, landbox, "ruleset.Enforce(program.Launch)", ""},
 	{"landlock: the filter", "landlock", "TestTheUsersSharedMemoryIsOutOfReach", landbox, "seccomp.Shared", "seccomp.Namespaces"},
 	{"landlock: metadata", "landlock", "TestMetadataOutsideTheGrantsCannotBeChanged", landbox, "b.spec.Paths.BeneathWriteGrant(path)", "true"},
-	{"landlock: whose port it is", "landlock", table, "internal/broker/tcp_linux.go", "o.inodes.has(inode)", "true"},
-	{"landlock: abstract names", "landlock", "TestNoSandboxReachesTheControlPath", "internal/broker/unix_linux.go", `"\x00" + b.Run + "/"`, `"\x00"`},
-	{"landlock: the sweep", "landlock", "TestNothingOutlivesCarrel", "internal/initproc/sweep_linux.go", "s.sweeper.on && s.sweeper.confined", "false"},
+	{"landlock: whose port it is", "landlock", table, "internal/linux/notify/tcp_linux.go", "o.inodes.has(inode)", "true"},
+	{"landlock: abstract names", "landlock", "TestNoSandboxReachesTheControlPath", "internal/linux/notify/unix_linux.go", `"\x00" + b.Run + "/"`, `"\x00"`},
+	{"landlock: the sweep", "landlock", "TestNothingOutlivesCarrel", "internal/linux/pid1/sweep_linux.go", "s.sweeper.on && s.sweeper.confined", "false"},
 }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/landlock"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 )
 
 // attempt is a probe verb, and a part of what it gives if nothing stops it.

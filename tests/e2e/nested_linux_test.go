@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/hostcheck"
+	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
 )
 
 const nests = "nested: true\n"

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/carrel-sandbox/carrel/internal/landlock"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 )
 
 func TestAbstractSocketsAreApart(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/landlock"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 )
 
 // processesIn counts the processes whose working directory is folder, and so

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/landlock"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 )
 
 func TestOtherSocketsOpenAndClosed(t *testing.T) {

@@ -3,7 +3,7 @@ package e2e
 import (
 	"slices"
 
-	"github.com/carrel-sandbox/carrel/internal/landlock"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 )
 
 func srtCases() []srtCase {

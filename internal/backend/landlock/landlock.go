@@ -1,0 +1,37 @@
+// Package landlock is the weak backend for hosts that allow no namespaces at all,
+// such as stock Docker and Kubernetes. Landlock holds the files. Sockets and
+// changes of metadata go to package broker.
+package landlock
+
+import (
+	"fmt"
+
+	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
+	"github.com/carrel-sandbox/carrel/internal/textutil"
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+// Backend is the landlock backend.
+var Backend = &backend.Backend{Name: "landlock", Weak: true, Mountless: true, OnlyReports: true, New: newBox, Describe: describe, Losses: losses}
+
+func losses(*mount.Plan) []string {
+	lost := []string{
+		"the names and metadata of files outside the grants show",
+		"other processes' command lines show",
+		"protected names are only reported",
+	}
+	if landlock.Version() < landlock.Scopes {
+		lost = append(lost, "signals cross (the kernel's Landlock is below ABI 6)")
+	}
+	return lost
+}
+
+func describe(spec *backend.Spec) ([]string, error) {
+	rules, err := rulesFor(spec)
+	lines := make([]string, len(rules))
+	for i, r := range rules {
+		lines[i] = fmt.Sprintf("%-5s %s", r.access, textutil.Quote(r.path))
+	}
+	return lines, err
+}

@@ -1,0 +1,5 @@
+package landlock
+
+import "github.com/carrel-sandbox/carrel/internal/backend"
+
+var newBox func(*backend.Spec) (backend.Box, error)

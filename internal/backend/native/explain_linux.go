@@ -1,0 +1,61 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
+	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
+)
+
+// explain adds the likely cause and the mend to the failure of a system call.
+func explain(err error) error {
+	failure, ok := errors.AsType[*forkexec.Error](err)
+	if !ok {
+		return err
+	}
+	if mend := hostMend(failure); mend != "" {
+		return backend.Unavailable{Cause: err, Mend: mend}
+	}
+	if mend := runMend(failure); mend != "" {
+		return fmt.Errorf("%w; %s", err, mend)
+	}
+	return err
+}
+
+// hostMend is only for what an agent cannot bring about. Using up the user's
+// namespaces must not push the next agent into a weaker backend.
+func hostMend(failure *forkexec.Error) string {
+	refused := failure.Errno == unix.EPERM || failure.Errno == unix.EACCES
+	switch {
+	case failure.Trap == unix.SYS_CLONE && (refused || failure.Errno == unix.EINVAL || failure.Errno == unix.ENOSPC && hostcheck.NamespacesOff()):
+		return hostcheck.NamespaceMend()
+	case failure.Errno == unix.ENOSYS:
+		return "it needs Linux 5.12 or newer, and a container runtime that knows that kernel's calls"
+	case failure.Path == "/proc" && refused:
+		return hostcheck.ProcMend
+	case failure.Path == "" && refused:
+		return hostcheck.RightsMend
+	}
+	return ""
+}
+
+func runMend(failure *forkexec.Error) string {
+	switch {
+	case failure.Trap == unix.SYS_CLONE && failure.Errno == unix.ENOSPC:
+		return "raise the sysctl user.max_user_namespaces and its kin, or end some sandboxes"
+	case failure.Errno == unix.ELOOP:
+		return "part of the path became a symlink during the start: find out what is changing it"
+	case failure.Errno == unix.EACCES && unix.Geteuid() == 0:
+		return "root has no special rights inside: make the path reachable by its mode, or run carrel as its owner"
+	case failure.Errno == unix.ENOSPC:
+		return "grant folders and not single files, or raise the sysctl fs.mount-max"
+	case failure.Action == mounts.OverlayAction:
+		return mounts.OverlayMend(failure)
+	}
+	return ""
+}

@@ -1,0 +1,5 @@
+package fsutil
+
+import "golang.org/x/sys/unix"
+
+const searchOnly = unix.O_RDONLY

@@ -1,9 +1,0 @@
-package gitfiles
-
-// The protected names of git's. Each stands for its kin in submodules and worktrees too.
-const (
-	PointerName   = ".git"
-	HooksName     = ".git/hooks"
-	ConfigName    = ".git/config"
-	CommonDirName = ".git/commondir"
-)

@@ -1,5 +1,0 @@
-package landbox
-
-import "github.com/carrel-sandbox/carrel/internal/backend"
-
-var newBox func(*backend.Spec) (backend.Box, error)

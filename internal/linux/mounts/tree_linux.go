@@ -1,0 +1,206 @@
+package mounts
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+// tree builds a new root.
+type tree struct {
+	calls
+	plan *mount.Plan
+	proc ProcSource
+	root sys.Cell
+	// own holds the sandbox's tmpfs mounts that are being filled, outermost first.
+	own []ownMount
+}
+
+type ownMount struct {
+	path string
+	fd   sys.Cell
+	// seal makes it read-only once it is filled.
+	seal bool
+}
+
+// Build adds the calls that lay a plan out and make it the root of a new mount
+// namespace. Afterwards nothing else of the host's is in that namespace.
+func Build(list *sys.List, plan *mount.Plan, proc ProcSource) {
+	t := tree{calls: calls{list}, plan: plan, proc: proc}
+	t.layAll()
+	t.To("enter the new root", "")
+	t.restrict(t.root, readOnly, 0)
+	t.Add(unix.SYS_FCHDIR, sys.Load(t.root))
+	t.Add(unix.SYS_PIVOT_ROOT, sys.Str("."), sys.Str("."))
+	t.Add(unix.SYS_UMOUNT2, sys.Str("."), sys.Int(unix.MNT_DETACH))
+	t.Close(t.root)
+}
+
+// layAll lays the plan out on a new mount, which is not yet the root.
+func (t *tree) layAll() {
+	// Or what the host mounts later would appear inside, and writable.
+	t.To("mount in the new namespace", "")
+	t.Add(unix.SYS_MOUNT, sys.Int(0), sys.Str("/"), sys.Int(0), sys.Int(unix.MS_REC|unix.MS_PRIVATE))
+
+	// On top of "/" it hides nothing: absolute paths still start at the root beneath.
+	t.root = t.newFilesystem("tmpfs", writable, "mode", "0755")
+	t.attach(t.root, sys.NewCell(unix.AT_FDCWD), "/")
+	t.own = []ownMount{{"/", t.root, true}}
+	for _, step := range t.plan.Steps {
+		t.leaveOwnMounts(step.Path)
+		t.lay(step)
+	}
+	t.leaveOwnMounts("")
+}
+
+// leaveOwnMounts finishes each tmpfs that next does not lie in.
+func (t *tree) leaveOwnMounts(next string) {
+	for len(t.own) > 1 {
+		last := t.own[len(t.own)-1]
+		if len(next) > len(last.path) && next[:len(last.path)+1] == last.path+"/" {
+			return
+		}
+		if last.seal {
+			t.restrict(last.fd, readOnly, 0)
+		}
+		t.Close(last.fd)
+		t.own = t.own[:len(t.own)-1]
+	}
+}
+
+func (t *tree) lay(step mount.Step) {
+	t.To(action(step.Op), step.Path)
+	if step.CreateIn == "" || t.plan.InKeptHome(step) {
+		if step.Op != mount.Folder && step.Op != mount.Symlink {
+			t.layOverHost(step)
+		}
+		return
+	}
+	in := t.own[len(t.own)-1]
+	name := relative(in.path, step.Path)
+	switch {
+	case step.Op == mount.Symlink:
+		t.makeLink(in.fd, name, step.Text)
+		return
+	case step.Op == mount.Generated && in.seal:
+		t.Close(t.writeFile(in.fd, name, step.Text))
+		return
+	case step.IsFolder:
+		t.makeFolder(in.fd, name)
+	default:
+		t.makeFile(in.fd, name)
+	}
+	switch step.Op {
+	case mount.Folder:
+	case mount.Devices:
+		t.fillDevices()
+	default:
+		t.mountAt(step, in.fd, name)
+	}
+}
+
+func action(op mount.Op) string {
+	switch op {
+	case mount.Hide:
+		return "hide"
+	case mount.ReadOnly:
+		return "protect"
+	case mount.BindOverlay:
+		return OverlayAction
+	case mount.Folder, mount.Symlink, mount.Generated:
+		return "create"
+	}
+	return "mount"
+}
+
+func (t *tree) layOverHost(step mount.Step) {
+	how := NoLinks
+	if step.IsLink {
+		how = LastLink
+	}
+	target := Open(t.List, sys.Load(t.root), relative("/", step.Path), how).Result()
+	if step.Op == mount.ReadOnly {
+		t.attachOnce(t.clone(target, readOnly), target, "")
+	} else {
+		t.mountAt(step, target, "")
+	}
+	t.Close(target)
+}
+
+func (t *tree) mountAt(step mount.Step, folder sys.Cell, name string) {
+	var fd sys.Cell
+	switch step.Op {
+	case mount.BindRead:
+		fd = t.clonePath(step.Path, readOnly)
+	case mount.BindWrite:
+		fd = t.clonePath(step.Path, writable)
+	case mount.BindOverlay:
+		fd = t.overlay(t.clonePath(step.Path, readOnly), t.root, t.plan)
+	case mount.Hide:
+		if step.Text != "" {
+			t.mountGenerated(step.Text, folder, name)
+			return
+		}
+		fd = t.mask(step.IsFolder, writable)
+	case mount.BindDevice:
+		fd = t.clonePath(step.Path, device)
+	case mount.Private:
+		if t.plan.IsKeptHome(step) {
+			fd = t.clonePath(t.plan.HomeSource, writable)
+		} else {
+			fd = t.newFilesystem("tmpfs", writable, append(bounds(t.plan), "mode", step.PrivateMode())...)
+		}
+	case mount.Proc:
+		t.mountProc(folder, name)
+		return
+	case mount.Generated:
+		t.mountGenerated(step.Text, folder, name)
+		return
+	}
+	t.attach(fd, folder, name)
+	if len(step.Pinned) > 0 {
+		fd = t.pin(step, fd)
+	}
+	if step.Op == mount.Private || step.Op == mount.Hide && step.IsFolder {
+		t.own = append(t.own, ownMount{step.Path, fd, step.Op == mount.Hide})
+	} else {
+		t.Close(fd)
+	}
+}
+
+// mountGenerated stages the file in the root, since only a mounted file can be bound.
+func (t *tree) mountGenerated(text string, folder sys.Cell, name string) {
+	const staged = ".generated"
+	file := t.writeFile(t.root, staged, text)
+	t.attachOnce(t.clone(file, readOnly), folder, name)
+	t.Close(file)
+	t.Add(unix.SYS_UNLINKAT, sys.Load(t.root), sys.Str(staged))
+}
+
+// pin stops folders from being renamed, and returns the mount to go on with.
+//
+// The kernel refuses to rename a folder that is a mount point anywhere in the
+// namespace, even in a mount that is covered. So the pins go on this mount and a
+// clean copy goes over it: no new boundary makes other renames fail with EXDEV.
+func (t *tree) pin(step mount.Step, lower sys.Cell) sys.Cell {
+	upper := t.clone(lower, 0)
+	if step.Op == mount.Private && !t.plan.IsKeptHome(step) {
+		for _, path := range slices.Backward(step.Pinned) {
+			t.makeFolder(lower, relative(step.Path, path))
+		}
+	}
+	for _, path := range step.Pinned {
+		t.To("pin", path)
+		target := Open(t.List, sys.Load(lower), relative(step.Path, path), NoLinks).Result()
+		// Any folder will do as the pin, and the root without its mounts is the cheapest.
+		t.attachOnce(t.Add(unix.SYS_OPEN_TREE, sys.Load(t.root), empty,
+			sys.Int(unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)).Result(), target, "")
+		t.Close(target)
+	}
+	t.attach(upper, lower, "")
+	t.Close(lower)
+	return upper
+}

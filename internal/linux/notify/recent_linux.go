@@ -1,0 +1,49 @@
+package notify
+
+import (
+	"slices"
+	"sync"
+)
+
+// recent is a map that forgets its oldest keys. The broker is not told when the
+// command closes a socket, so nothing else would bound what it remembers.
+type recent[K comparable, V any] struct {
+	mutex   sync.Mutex
+	entries map[K]V
+	order   []K
+}
+
+// put returns the values that it pushed out.
+func (r *recent[K, V]) put(key K, value V, limit int) (evicted []V) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.entries == nil {
+		r.entries = map[K]V{}
+	}
+	if _, known := r.entries[key]; !known {
+		r.order = append(r.order, key)
+	}
+	for r.entries[key] = value; len(r.order) > limit; r.order = r.order[1:] {
+		evicted = append(evicted, r.entries[r.order[0]])
+		delete(r.entries, r.order[0])
+	}
+	return evicted
+}
+
+func (r *recent[K, V]) has(key K) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	_, known := r.entries[key]
+	return known
+}
+
+func (r *recent[K, V]) take(key K) (V, bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	value, known := r.entries[key]
+	if known {
+		delete(r.entries, key)
+		r.order = slices.DeleteFunc(r.order, func(k K) bool { return k == key })
+	}
+	return value, known
+}

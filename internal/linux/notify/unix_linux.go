@@ -1,0 +1,109 @@
+package notify
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
+)
+
+// boundSocket is a socket file that the sandbox made. The time tells it from a
+// later one with the same inode number.
+type boundSocket struct {
+	device, inode uint64
+	made          unix.Timespec
+}
+
+// unixName returns a path, or an abstract name that starts with NUL. That name
+// is moved under the run's id, where no other agent's can be.
+func (b *Broker) unixName(a address) (string, error) {
+	name := a[2:]
+	switch prefix := "\x00" + b.Run + "/"; {
+	case a.family() != unix.AF_UNIX:
+		return "", unix.EINVAL
+	case len(name) == 0:
+		return prefix + rand.Text()[:8], nil
+	case name[0] == 0:
+		return prefix + strings.TrimPrefix(string(bytes.TrimRight(name[1:], "\x00")), prefix[1:]), nil
+	}
+	path, _, _ := bytes.Cut(name, []byte{0})
+	return string(path), nil
+}
+
+func (b *Broker) bindUnix(c *call, s socket, to address) error {
+	name, err := b.unixName(to)
+	if err != nil {
+		return err
+	} else if name[0] == 0 {
+		return unix.Bind(s.fd, &unix.SockaddrUnix{Name: name})
+	}
+	var began unix.Timespec
+	if err := cmp.Or(unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &began), b.bindConfined(c, s, to)); err != nil {
+		return err
+	}
+	if file, identity, _, err := openSocket(c, name); err == nil {
+		unix.Close(file)
+		// By now the command may have put an older socket of the host's under that name.
+		if identity.made.Nano() >= began.Nano() {
+			b.bound.put(identity, struct{}{}, maxBound)
+		}
+	}
+	return nil
+}
+
+// bindConfined makes the socket's file from a child that is under the command's
+// own Landlock rules, and in its working directory.
+func (b *Broker) bindConfined(c *call, s socket, to address) error {
+	folder, err := c.descriptor(unix.AT_FDCWD)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(folder)
+	b.binding.RLock()
+	defer b.binding.RUnlock()
+	list := sys.NewList(80)
+	pid1.DropPrivileges(list)
+	list.Add(unix.SYS_LANDLOCK_RESTRICT_SELF, sys.Int(b.Ruleset))
+	list.Add(unix.SYS_FCHDIR, sys.Int(folder))
+	list.Add(unix.SYS_UMASK, sys.Int(0o077))
+	list.Add(unix.SYS_BIND, sys.Int(s.fd), sys.Slice(to), sys.Int(len(to)))
+	return list.RunInChild()
+}
+
+func openSocket(c *call, name string) (file int, identity boundSocket, path string, err error) {
+	if file, err = c.lookUp(unix.AT_FDCWD, name, 0); err != nil {
+		return -1, identity, "", err
+	}
+	var stat unix.Stat_t
+	if err = unix.Fstat(file, &stat); err == nil {
+		path, err = os.Readlink(byDescriptor(file))
+	}
+	if err != nil {
+		unix.Close(file)
+	}
+	return file, boundSocket{stat.Dev, stat.Ino, stat.Mtim}, path, err
+}
+
+func (b *Broker) connectUnix(c *call, s socket, to address) error {
+	name, err := b.unixName(to)
+	if err != nil {
+		return err
+	} else if name[0] == 0 {
+		return connect(s.fd, &unix.SockaddrUnix{Name: name})
+	}
+	file, identity, path, err := openSocket(c, name)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(file)
+	if own := b.bound.has(identity) && b.Writable(path); !own && !b.Reachable(path) {
+		return unix.EACCES
+	}
+	return connect(s.fd, &unix.SockaddrUnix{Name: byDescriptor(file)})
+}

@@ -1,5 +1,0 @@
-package nolinks
-
-import "golang.org/x/sys/unix"
-
-const searchOnly = unix.O_PATH

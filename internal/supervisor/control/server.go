@@ -1,0 +1,116 @@
+package control
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+)
+
+// Supervisor is what a run does for its callers. Each function is called from many goroutines.
+type Supervisor struct {
+	Describe  func() Agent
+	Footprint func() json.RawMessage
+	// Stop returns when the run is over.
+	Stop   func(grace time.Duration)
+	Grant  func(Grant) error
+	Revoke func(hosts ...string) error
+	Admit  func(caller string, port uint16) (*net.TCPConn, error)
+}
+
+// Server is one run's socket.
+type Server struct{ listener *net.UnixListener }
+
+// Listen makes the run known. Callers wait until Serve.
+func Listen(at Address) (*Server, error) {
+	if err := prepare(); err != nil {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: at.socket()})
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the control socket: %w", err)
+	}
+	return &Server{listener}, nil
+}
+
+// Serve answers until Close.
+func (s *Server) Serve(supervisor Supervisor) {
+	for {
+		conn, err := s.listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(10 * time.Millisecond) // out of descriptors
+		} else if _, err := peerOf(conn); err != nil {
+			conn.Close()
+		} else {
+			go supervisor.answer(conn)
+		}
+	}
+}
+
+// Close takes no more callers.
+func (s *Server) Close() { s.listener.Close() }
+
+func (s Supervisor) answer(conn *net.UnixConn) {
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	var asked request
+	if json.NewDecoder(io.LimitReader(conn, maxRequestSize)).Decode(&asked) != nil || time.Now().After(asked.Expires) {
+		return
+	}
+	switch asked.Verb {
+	case describe:
+		send(conn, reply{Agent: s.Describe()}, nil)
+	case footprint:
+		send(conn, reply{Footprint: s.Footprint()}, nil)
+	case grant:
+		send(conn, outcome(s.Grant(asked.Grant)), nil)
+	case revoke:
+		send(conn, outcome(s.Revoke(asked.Hosts...)), nil)
+	case stop:
+		// First, as this process may end with the run.
+		send(conn, reply{}, nil)
+		s.Stop(asked.Grace)
+	case dial:
+		s.admit(conn, asked)
+	default:
+		send(conn, outcome(fmt.Errorf("the run's version of carrel does not know %q", asked.Verb)), nil)
+	}
+}
+
+// admit hands the connection over, so that the bytes pass through one gateway only.
+func (s Supervisor) admit(conn *net.UnixConn, asked request) {
+	inside, err := s.Admit(asked.Caller, asked.Port)
+	if err != nil {
+		send(conn, outcome(err), nil)
+		return
+	}
+	defer inside.Close()
+	_ = fsutil.WithFD(inside, func(fd int) error {
+		send(conn, reply{}, unix.UnixRights(fd))
+		return nil
+	})
+}
+
+func outcome(err error) reply {
+	if err == nil {
+		return reply{}
+	}
+	return reply{Error: err.Error(), NotAccepted: errors.Is(err, filter.ErrNotAccepted)}
+}
+
+// send has no one to tell of a failure.
+func send(conn *net.UnixConn, r reply, rights []byte) {
+	line, _ := json.Marshal(r)
+	if n, _, err := conn.WriteMsgUnix(append(line, '\n'), rights, nil); err == nil && n < len(line) {
+		_, _ = conn.Write(line[n:])
+	}
+}

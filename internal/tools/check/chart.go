@@ -1,0 +1,136 @@
+package check
+
+import (
+	"iter"
+	"strings"
+)
+
+// chart holds every agent's zones and stakes by path. Asking it about a path
+// costs as much as there are agents near that path, and not as there are agents.
+type chart struct {
+	places map[string]*place
+	// decided holds, for each agent, the last path for which its zone was found.
+	decided []string
+}
+
+type place struct {
+	zones  []*presence
+	stakes []heldStake
+}
+
+// presence is one agent's zone.
+type presence struct {
+	*Zone
+	agent int
+	// These compare it with the agent's zone that it lies in.
+	opensRead, opensWrite, writesAbove bool
+	// inWorkspace means that the agent reads here by a write grant further up.
+	inWorkspace bool
+}
+
+func (p *presence) strongest() (Act, Rule) {
+	if p.Write.given() {
+		return Write, p.Write
+	}
+	return Read, p.Read
+}
+
+// replaces is false for the top of what a writer writes, which is a mount point.
+func (p *presence) replaces(path string) bool { return p.Path != path || p.writesAbove }
+
+type heldStake struct {
+	*Stake
+	agent       int
+	ownerWrites bool
+}
+
+func newChart(agents []Footprint) *chart {
+	c := &chart{places: map[string]*place{}, decided: make([]string, len(agents))}
+	own := map[string]*Zone{}
+	deepest := func(path string) *Zone {
+		for folder := range ascent(path) {
+			if zone := own[folder]; zone != nil {
+				return zone
+			}
+		}
+		return &Zone{}
+	}
+	for agent, f := range agents {
+		clear(own)
+		for i := range f.Zones {
+			own[f.Zones[i].Path] = &f.Zones[i]
+		}
+		for path, zone := range own {
+			outer := deepest(parent(path))
+			here, inWorkspace := c.place(path), false
+			for folder := range ascent(parent(path)) {
+				inWorkspace = inWorkspace || own[folder] != nil && own[folder].Write.given() && own[folder].Read == zone.Read
+			}
+			here.zones = append(here.zones, &presence{
+				Zone: zone, agent: agent, writesAbove: outer.Write.given(), inWorkspace: inWorkspace,
+				opensRead: zone.Read != outer.Read, opensWrite: zone.Write != outer.Write && zone.Write.given(),
+			})
+		}
+		for i, stake := range f.Stakes {
+			if here := c.place(stake.Path); !here.repeats(agent, stake) {
+				here.stakes = append(here.stakes, heldStake{&f.Stakes[i], agent, deepest(stake.Path).Write.given()})
+			}
+		}
+	}
+	return c
+}
+
+func (c *chart) place(path string) *place {
+	if c.places[path] == nil {
+		c.places[path] = &place{}
+	}
+	return c.places[path]
+}
+
+// repeats is true where several of an agent's rules lead through one link, say.
+func (p *place) repeats(agent int, stake Stake) bool {
+	if len(p.stakes) == 0 {
+		return false
+	}
+	last := p.stakes[len(p.stakes)-1]
+	return last.agent == agent && last.What == stake.What && last.Rule.Shared == stake.Rule.Shared
+}
+
+// at returns the zones by which agents read and write a path. Call it once for each path.
+func (c *chart) at(path string) (readers, writers []*presence) {
+	for folder := range ascent(path) {
+		if c.places[folder] == nil {
+			continue
+		}
+		for _, zone := range c.places[folder].zones {
+			if c.decided[zone.agent] == path {
+				continue
+			}
+			if c.decided[zone.agent] = path; zone.Read.given() {
+				readers = append(readers, zone)
+			}
+			if zone.Write.given() {
+				writers = append(writers, zone)
+			}
+		}
+	}
+	return readers, writers
+}
+
+// ascent yields a path and each folder above it.
+func ascent(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for path != "" && yield(path) {
+			path = parent(path)
+		}
+	}
+}
+
+// parent returns "" for the root.
+func parent(path string) string {
+	slash := strings.LastIndexByte(path, '/')
+	if slash < 0 || path == "/" {
+		return ""
+	}
+	return path[:max(1, slash)]
+}

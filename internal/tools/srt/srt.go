@@ -1,0 +1,98 @@
+// Package srt translates the settings of srt (@anthropic-ai/sandbox-runtime) into
+// profiles. It enforces nothing. Each rule keeps the file, line and key that it came from.
+//
+// No key that would tighten the sandbox is dropped: one that a profile cannot
+// express is an error.
+package srt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
+	"github.com/carrel-sandbox/carrel/profiles"
+)
+
+// Version is the release of srt whose settings are known.
+const Version = "0.0.84"
+
+// asInSrt is the origin of what srt does unasked.
+var asInSrt = profiles.Origin{Key: "as in srt"}
+
+const usualSearchDepth = "3"
+
+func newTranslation(into *profiles.Profile, notes *Notes) *translation {
+	return &translation{profile: into, Notes: notes}
+}
+
+func (t *translation) readFile(name string) error {
+	file, err := os.Open(name)
+	if errors.Is(err, os.ErrNotExist) {
+		return missingError(name)
+	}
+	var data []byte
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, maxSize+1))
+	}
+	if err != nil {
+		return fmt.Errorf("%s could not be read: %w", name, errors.Unwrap(err))
+	}
+	root, err := parse(data, profiles.Origin{File: name})
+	if err != nil {
+		return err
+	}
+	if key, found := keyOfProfile(root); found {
+		return key.Errorf("this is a key of carrel's profiles, and not of these settings; use the file with `carrel run -p`, or remove the key")
+	}
+	return t.read(root)
+}
+
+type missingError string
+
+func (name missingError) Error() string { return string(name) + " does not exist" }
+
+// fitToHost is for a run here and now. It leaves out what srt would pass over, and a profile would stop at.
+func (t *translation) fitToHost() {
+	t.dropUnsetCredentials()
+	t.dropUnholdableSockets()
+}
+
+// finish does what is the same whether reads are open or listed.
+func (t *translation) finish(gitSettings int) error {
+	files := &t.profile.Filesystem
+	files.ProtectDepth = cmp.Or(files.ProtectDepth, profiles.Text{Value: usualSearchDepth, Origin: asInSrt})
+	// srt mounts a placeholder where a protected name is missing.
+	files.Quarantine = profiles.Switch{Set: true, On: true, Origin: asInSrt}
+	if t.gitConfig.On {
+		files.Unprotect = append(files.Unprotect, profiles.Text{Value: git.ConfigName, Origin: t.gitConfig.Origin})
+	}
+	t.trustRepositories(gitSettings)
+	t.finishNetwork()
+	t.finishRequests()
+	t.leaveToProxy()
+	return t.finishCredentials()
+}
+
+// trustRepositories goes on from the git settings that the environment has already.
+func (t *translation) trustRepositories(count int) {
+	set := func(name, value string, at profiles.Origin) {
+		t.profile.Env.Set = append(t.profile.Env.Set, profiles.Pair{Name: name, Value: value, Origin: at})
+	}
+	for _, folder := range t.safeDirectories {
+		top := strings.TrimRight(folder.Value, "/")
+		for _, value := range []string{cmp.Or(top, "/"), top + "/*"} {
+			set("GIT_CONFIG_KEY_"+strconv.Itoa(count), "safe.directory", folder.Origin)
+			set("GIT_CONFIG_VALUE_"+strconv.Itoa(count), value, folder.Origin)
+			count++
+		}
+	}
+	if len(t.safeDirectories) > 0 {
+		set("GIT_CONFIG_COUNT", strconv.Itoa(count), t.safeDirectories[0].Origin)
+	}
+}

@@ -1,0 +1,24 @@
+package git
+
+import (
+	"crypto/sha1"
+	"crypto/sha256"
+	"fmt"
+	"io"
+)
+
+// IsObject reports whether a file's contents have the hash of an Entry.
+func IsObject(path, object string) bool {
+	file, err := Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxSettingsSize))
+	hash := sha1.New()
+	if len(object) == sha256.Size {
+		hash = sha256.New()
+	}
+	_, _ = fmt.Fprintf(hash, "blob %d\x00%s", len(data), data)
+	return err == nil && string(hash.Sum(nil)) == object
+}

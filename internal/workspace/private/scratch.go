@@ -1,0 +1,96 @@
+// Package private prepares the folders that belong to one sandbox: its persistent
+// home, and the scratch folder that replaces its tmpfs mounts where a backend cannot mount.
+package private
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+// OwnFolder is where a plan has the files that carrel generates for itself.
+const OwnFolder = "/.carrel"
+
+const prefix = "carrel-"
+
+// Folder is the canonical path of one run's scratch folder.
+type Folder string
+
+// Home stands in for the home folder.
+func (f Folder) Home() string { return string(f) + "/home" }
+
+// Temporary stands in for /tmp.
+func (f Folder) Temporary() string { return string(f) + "/tmp" }
+
+// Own stands in for OwnFolder.
+func (f Folder) Own() string { return string(f) + "/own" }
+
+// Name returns the folder that a run would have.
+func Name(run string) Folder {
+	base, err := filepath.EvalSymlinks(os.TempDir())
+	if err != nil || !filepath.IsAbs(base) {
+		base = "/tmp"
+	}
+	return Folder(filepath.Join(base, prefix+run))
+}
+
+// Create makes the folder. What the plan puts in the home folder is linked
+// there, so that programs find their granted dotfiles under $HOME.
+func (f Folder) Create(plan *mount.Plan) error {
+	if err := os.Mkdir(string(f), 0o700); err != nil {
+		return fmt.Errorf("cannot make the sandbox's private folder: %w; point TMPDIR to one that can be written", err)
+	}
+	err := errors.Join(os.Mkdir(f.Home(), 0o700), os.Mkdir(f.Temporary(), 0o700), os.Mkdir(f.Own(), 0o700))
+	for _, step := range plan.Steps {
+		inHome := f.Home() + strings.TrimPrefix(step.Path, plan.Home)
+		switch {
+		case err != nil, plan.InKeptHome(step):
+		case step.CreateIn == plan.Home && plan.Home != "" && step.Op == mount.Folder:
+			err = os.Mkdir(inHome, 0o700)
+		case step.CreateIn == plan.Home && plan.Home != "":
+			err = os.Symlink(step.Path, inHome)
+		case step.Op == mount.Generated && filepath.Dir(step.Path) == OwnFolder:
+			err = os.WriteFile(filepath.Join(f.Own(), filepath.Base(step.Path)), []byte(step.Text), 0o400)
+		}
+	}
+	if err != nil {
+		return errors.Join(err, f.Remove())
+	}
+	return nil
+}
+
+// Remove deletes the folder, even where the command made parts of it read-only,
+// as Go does with its module cache.
+func (f Folder) Remove() error {
+	if os.RemoveAll(string(f)) == nil {
+		return nil
+	}
+	root, err := os.OpenRoot(string(f))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700) // RemoveAll reports what stays
+		}
+		return nil
+	})
+	return os.RemoveAll(string(f))
+}
+
+// Remover is the name under which carrel, given a Folder, only removes it. An
+// init whose supervisor was killed executes it.
+const Remover = "carrel-remover"
+
+func init() {
+	if len(os.Args) == 2 && os.Args[0] == Remover && strings.HasPrefix(filepath.Base(os.Args[1]), prefix) {
+		_ = Folder(os.Args[1]).Remove() // no one is left to tell
+		os.Exit(0)
+	}
+}

@@ -1,0 +1,173 @@
+// Package protected reports, and may set aside, the protected names that appear in
+// a write grant during a run. It looks about once a second and at the end, so a
+// name is in force for that long.
+package protected
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+// Finding is something for the user to know, whether or not the command failed.
+type Finding struct{ Path, Rule, Text string }
+
+// Watch is the watch over one run.
+type Watch struct {
+	quarantine bool
+	report     func(Finding)
+
+	absent       []mount.Protected
+	unheld       map[mount.Protected]string
+	repositories []*repository
+	stop, done   chan struct{}
+}
+
+// Hold says whether a sandbox keeps the existing names read-only.
+type Hold int
+
+// Unless they are Held, changes to them are reported too.
+const (
+	Held Hold = iota
+	// MostlyHeld is for a command with mount namespaces of its own, which a rule that is laid again does not reach.
+	MostlyHeld
+	Unheld
+)
+
+// Start notes how things stand.
+func Start(protected []mount.Protected, quarantine bool, hold Hold, report func(Finding)) *Watch {
+	w := &Watch{quarantine: quarantine, report: report, unheld: map[mount.Protected]string{}, stop: make(chan struct{}), done: make(chan struct{})}
+	for _, p := range protected {
+		if p.Absent {
+			w.absent = append(w.absent, p)
+		} else if hold != Held {
+			w.unheld[p] = fingerprint(p.Path)
+		}
+	}
+	w.repositories = findRepositories(protected, hold != Unheld)
+	go func() {
+		defer close(w.done)
+		for pause := time.Second; ; {
+			select {
+			case <-w.stop:
+				return
+			case <-time.After(pause):
+				began := time.Now()
+				w.look()
+				pause = max(time.Second, 100*time.Since(began))
+			}
+		}
+	}()
+	return w
+}
+
+// Close takes the last look. Nothing inside may be running any more.
+func (w *Watch) Close() {
+	close(w.stop)
+	<-w.done
+	w.look()
+	for p, before := range w.unheld {
+		if fingerprint(p.Path) != before {
+			w.report(Finding{p.Path, p.Origin.String(), p.Path + " changed during the run, and the host may execute it; check it before you use that folder"})
+		}
+	}
+	for _, r := range w.repositories {
+		r.index.Close()
+	}
+}
+
+func (w *Watch) look() {
+	w.absent = slices.DeleteFunc(w.absent, w.lookFor)
+	for _, r := range w.repositories {
+		r.look(w)
+	}
+}
+
+// lookFor reports whether there is no more need to.
+func (w *Watch) lookFor(p mount.Protected) bool {
+	info, err := os.Lstat(p.Path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return false
+	case err != nil:
+		w.report(Finding{p.Path, p.Origin.String(), fmt.Sprintf("cannot tell whether %s appeared during the run: %v", p.Path, errors.Unwrap(err))})
+		return false
+	// What git init and git clone make is harmless as it stands, but may not stay so.
+	case p.Name == git.PointerName && info.IsDir(), p.Name == git.HooksName && info.IsDir() && onlySamples(p.Path):
+		return false
+	case p.Name == git.ConfigName && info.Mode().IsRegular() && git.Harmless(git.Text(p.Path)):
+		w.report(Finding{p.Path, p.Origin.String(), p.Path + " appeared during the run"})
+		return false
+	}
+	// A commondir makes the host's git obey another folder's settings, and no tool has a use for a new one.
+	moved := w.found(p, "appeared during the run, and the host may execute it", w.quarantine || p.Name == git.CommonDirName)
+	return !moved
+}
+
+// found reports p, and whether it has been moved aside.
+func (w *Watch) found(p mount.Protected, what string, moveAside bool) bool {
+	text, moved := fmt.Sprintf("%s %s (%s); check it before you use that folder", p.Path, what, p.Origin), false
+	if moveAside {
+		newName, err := setAside(p)
+		if moved = err == nil; moved {
+			text = fmt.Sprintf("%s %s (%s); it is now %s", p.Path, what, p.Origin, newName)
+		} else {
+			text += fmt.Sprintf("; it could not be renamed: %v", err)
+		}
+	}
+	w.report(Finding{p.Path, p.Origin.String(), text})
+	return moved
+}
+
+// setAside renames within the grant, wherever the agent's links lead, and over nothing.
+func setAside(p mount.Protected) (string, error) {
+	grant, err := os.OpenRoot(p.Grant)
+	if err != nil {
+		return "", err
+	}
+	defer grant.Close()
+	name := strings.TrimPrefix(p.Path[len(p.Grant):], "/")
+	newName := name + ".quarantined"
+	if _, err := grant.Lstat(newName); err == nil {
+		newName = fmt.Sprint(newName, ".", time.Now().UnixNano())
+	}
+	if err = grant.Rename(name, newName); errors.Is(err, fs.ErrPermission) && grant.Chmod(filepath.Dir(name), 0o700) == nil {
+		err = grant.Rename(name, newName)
+	}
+	return filepath.Base(newName), err
+}
+
+func onlySamples(folder string) bool {
+	entries, err := os.ReadDir(folder)
+	return err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !strings.HasSuffix(e.Name(), ".sample") })
+}
+
+// fingerprint goes by the time of change, which the command cannot set.
+func fingerprint(path string) string {
+	const maxFiles = 1000
+	var stamps []string
+	_ = filepath.WalkDir(path, func(file string, _ fs.DirEntry, _ error) error {
+		if stamps = append(stamps, stamp(file)); len(stamps) == maxFiles {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return strings.Join(stamps, " ")
+}
+
+func stamp(path string) string {
+	var stat unix.Stat_t
+	err := unix.Lstat(path, &stat)
+	return fmt.Sprint(stat.Ino, stat.Size, stat.Ctim, err)
+}
