@@ -15,9 +15,9 @@ func (r *run) impose() (err error) {
 	if len(r.policy.Limits) == 0 {
 		return nil
 	}
-	r.limiter, err = limits.Impose(r.policy.Limits, limits.Target{
+	r.limiter, err = limits.Apply(r.policy.Limits, limits.Target{
 		Run: r.id, Init: r.handles.Init, Private: r.handles.Private, Segments: r.handles.Segments, Scratch: r.scratch,
-		Kill: r.box.Kill, Met: r.recordMet,
+		Kill: r.box.Kill, Reached: r.recordMet,
 	})
 	return err
 }
@@ -32,7 +32,7 @@ func (r *run) holds() string {
 		return ""
 	}
 	var parts []string
-	for _, hold := range r.limiter.Holds {
+	for _, hold := range r.limiter.Enforced {
 		parts = append(parts, fmt.Sprintf("%s by %s", hold.Key, hold.By))
 	}
 	return "; limits: " + strings.Join(parts, ", ")
@@ -48,7 +48,7 @@ func (r *run) startLimits() {
 }
 
 // stopLimits comes before the box is closed, while init's pid is still init's.
-func (r *run) stopLimits() *limits.Breach {
+func (r *run) stopLimits() *limits.Violation {
 	if r.limiter == nil {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (r *run) closeLimits() error {
 }
 
 // blameLimit puts the limit that ended the run, if one did, in place of the command's own end.
-func (r *run) blameLimit(breach *limits.Breach) {
+func (r *run) blameLimit(breach *limits.Violation) {
 	if breach == nil {
 		for _, limit := range r.policy.Limits {
 			// A shell passes the signal on as a status.
@@ -81,7 +81,7 @@ func (r *run) blameLimit(breach *limits.Breach) {
 	if breach.Key == limits.Time {
 		r.result.ExitCode = StatusTimedOut
 	}
-	r.recordLimit(breach.Limit, "the command was killed: "+breach.How)
+	r.recordLimit(breach.Limit, "the command was killed: "+breach.Cause)
 }
 
 // recordMet does not wait, as a full pipe must not hold up the watch.

@@ -93,7 +93,7 @@ func probeLimits(ctx context.Context, b *backend.Backend, args []string) (all []
 		err := succeed(ctx, cmd)
 		if refusal, ok := errors.AsType[limits.Refusal](err); ok {
 			i := slices.Index(keys, refusal.Key)
-			settings[i].Value, all[i].Detail = "", refusal.Cause.Error()+"; "+refusal.Mend
+			settings[i].Value, all[i].Detail = "", refusal.Cause.Error()+"; "+refusal.Remedy
 			continue
 		}
 		if err != nil {
@@ -102,8 +102,8 @@ func probeLimits(ctx context.Context, b *backend.Backend, args []string) (all []
 			}
 			return all
 		}
-		for _, hold := range cmd.run.limiter.Holds {
-			all[slices.Index(keys, hold.Key)] = LimitSupport{string(hold.Key), string(hold.By), hold.Tightness()}
+		for _, hold := range cmd.run.limiter.Enforced {
+			all[slices.Index(keys, hold.Key)] = LimitSupport{string(hold.Key), string(hold.By), hold.Behaviour()}
 		}
 		return all
 	}

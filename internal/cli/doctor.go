@@ -93,7 +93,7 @@ func diagnose(binary string, supports []sandbox.Support) diagnosis {
 		} else if d.AutoWeak = b.Name; !b.Weak {
 			d.Auto = b.Name
 		}
-		if s.Mend == hostcheck.RightsMend {
+		if s.Mend == hostcheck.RightsRemedy {
 			d.AppArmorProfile = hostcheck.AppArmorProfile(binary)
 		}
 		d.Backends = slices.Insert(d.Backends, 0, b)

@@ -80,7 +80,7 @@ var walls = []wall{
 	{"overlay: the layer's size", "native", "TestAnOverlaysLayerIsBoundedAsAPrivateFolder", "internal/linux/mounts/overlay_linux.go", "bounds(plan)...", "bounds(&mount.Plan{})..."},
 	{"overlay: the mounts beneath, under bwrap", "bwrap", "TestRulesBeneathAnOverlayHold", "internal/linux/mounts/overlay_linux.go", "plan.Steps[index+1:]", "plan.Steps[:0]"},
 
-	{"limits: time", "native", "TestLimitOnTime", "internal/supervisor/limits/limiter.go", `&Breach{limit, "it ran for more than " + limit.Setting.Value}`, "nil"},
+	{"limits: time", "native", "TestLimitOnTime", "internal/supervisor/limits/limiter.go", `&Violation{limit, "it ran for more than " + limit.Setting.Value}`, "nil"},
 	{"limits: memory by a cgroup", "native", "TestLimitOnMemoryReachesIntoInnerNamespaces", cgroups, "return l.limitMemoryOf(g, limit)", "return nil"},
 	{"limits: memory by the watch", "native", "TestLimitOnMemoryReachesIntoInnerNamespaces", memory, "return tooMuchMemory(limit), 0", "return nil, maxMemoryPause"},
 	{"limits: the watch counts overlays", "native", inRAM, private, " || step.Op == mount.BindOverlay", ""},

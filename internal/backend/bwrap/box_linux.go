@@ -194,9 +194,9 @@ func explainMessage(text string) error {
 	switch {
 	case strings.Contains(text, "ENOSPC") && !hostcheck.NamespacesOff():
 	case startsWith("No permissions to creat", "Creating new namespace failed"):
-		return backend.Unavailable{Cause: errors.New("bwrap cannot make a user namespace"), Mend: hostcheck.NamespaceMend()}
+		return backend.Unavailable{Cause: errors.New("bwrap cannot make a user namespace"), Mend: hostcheck.NamespaceRemedy()}
 	case startsWith("Can't mount proc", "Can't mount /proc"):
-		return backend.Unavailable{Cause: cause, Mend: hostcheck.ProcMend}
+		return backend.Unavailable{Cause: cause, Mend: hostcheck.ProcRemedy}
 	case strings.HasPrefix(text, "cannot "+mounts.EnterAction):
 		return backend.Unavailable{Cause: cause, Mend: "nested needs capabilities that this host's bubblewrap does not pass on: install the AppArmor profile that `carrel doctor` prints"}
 	case startsWith("setting up uid map", "loopback:", "Failed to make / slave"):

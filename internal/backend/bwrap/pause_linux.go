@@ -106,7 +106,7 @@ func nest(live mounts.Live) error {
 		return err
 	}
 	if err := edit.RunInChild(); err != nil {
-		return fmt.Errorf("cannot prepare for inner namespaces: %w; %s", err, hostcheck.RightsMend)
+		return fmt.Errorf("cannot prepare for inner namespaces: %w; %s", err, hostcheck.RightsRemedy)
 	}
 	return nil
 }

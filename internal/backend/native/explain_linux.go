@@ -33,13 +33,13 @@ func hostMend(failure *forkexec.Error) string {
 	refused := failure.Errno == unix.EPERM || failure.Errno == unix.EACCES
 	switch {
 	case failure.Trap == unix.SYS_CLONE && (refused || failure.Errno == unix.EINVAL || failure.Errno == unix.ENOSPC && hostcheck.NamespacesOff()):
-		return hostcheck.NamespaceMend()
+		return hostcheck.NamespaceRemedy()
 	case failure.Errno == unix.ENOSYS:
 		return "it needs Linux 5.12 or newer, and a container runtime that knows that kernel's calls"
 	case failure.Path == "/proc" && refused:
-		return hostcheck.ProcMend
+		return hostcheck.ProcRemedy
 	case failure.Path == "" && refused:
-		return hostcheck.RightsMend
+		return hostcheck.RightsRemedy
 	}
 	return ""
 }

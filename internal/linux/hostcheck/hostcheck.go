@@ -1,4 +1,4 @@
-// Package hostcheck works out why a host refuses a sandbox, and what would mend it.
+// Package hostcheck works out why a host refuses a sandbox, and what would fix that.
 package hostcheck
 
 import (
@@ -17,8 +17,8 @@ func sysctl(name string) string {
 // NamespacesOff tells a limit of none from a limit that has been reached.
 func NamespacesOff() bool { return sysctl("user.max_user_namespaces") == "0" }
 
-// NamespaceMend is for a host on which no user namespace can be made.
-func NamespaceMend() string {
+// NamespaceRemedy is for a host on which no user namespace can be made.
+func NamespaceRemedy() string {
 	switch {
 	case os.Getenv("CARREL") != "":
 		return "this is inside another carrel: set `nested: true` in that one's profile"
@@ -31,12 +31,12 @@ func NamespaceMend() string {
 		"give Docker `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
 }
 
-// RightsMend is for a host on which a user namespace can be made, but not used.
-const RightsMend = "a security module strips user namespaces of their rights: install the AppArmor profile that `carrel doctor` prints, " +
+// RightsRemedy is for a host on which a user namespace can be made, but not used.
+const RightsRemedy = "a security module strips user namespaces of their rights: install the AppArmor profile that `carrel doctor` prints, " +
 	"or in a container give Docker `--security-opt apparmor=unconfined`"
 
-// ProcMend is for a host on which a fresh /proc cannot be mounted.
-const ProcMend = "the container covers parts of /proc: give Docker `--security-opt systempaths=unconfined`, or Podman `--security-opt unmask=ALL`"
+// ProcRemedy is for a host on which a fresh /proc cannot be mounted.
+const ProcRemedy = "the container covers parts of /proc: give Docker `--security-opt systempaths=unconfined`, or Podman `--security-opt unmask=ALL`"
 
 // AppArmorProfile lets one binary use user namespaces.
 func AppArmorProfile(binary string) string {

@@ -21,7 +21,7 @@ func controller(key Key) string {
 	return map[Key]string{Memory: "memory", Processes: "pids", CPUs: "cpu"}[key]
 }
 
-func (l *Limiter) imposeOn(g *cgroup, limit Limit) error {
+func (l *Limiter) applyToCgroup(g *cgroup, limit Limit) error {
 	switch limit.Key {
 	case Memory:
 		return l.limitMemoryOf(g, limit)
@@ -50,7 +50,7 @@ func (l *Limiter) limitMemoryOf(g *cgroup, limit Limit) error {
 	if g.by == CgroupV1 {
 		events = "memory.oom_control"
 	}
-	l.gauges = append(l.gauges, func() (*Breach, time.Duration) {
+	l.pollers = append(l.pollers, func() (*Violation, time.Duration) {
 		// With the space, since v1 lists oom_kill_disable first.
 		if field(g.counters().read(events), "oom_kill ") > 0 {
 			return tooMuchMemory(limit), 0
@@ -77,12 +77,12 @@ func (l *Limiter) setAlarm(g *cgroup) error {
 		return err
 	}
 	l.kernel.alarm = os.NewFile(uintptr(alarm), "memory alarm")
-	_ = g.limited.write("cgroup.event_control", fmt.Sprint(alarm, " ", control.Fd())) // without it, the gauge is just later
+	_ = g.limited.write("cgroup.event_control", fmt.Sprint(alarm, " ", control.Fd())) // without it, the poller is just later
 	return nil
 }
 
 func (l *Limiter) listenForAlarm() {
-	limit := l.Holds[slices.IndexFunc(l.Holds, func(h Hold) bool { return h.Key == Memory })].Limit
+	limit := l.Enforced[slices.IndexFunc(l.Enforced, func(h Enforcement) bool { return h.Key == Memory })].Limit
 	g := l.kernel.groups[slices.IndexFunc(l.kernel.groups, func(g *cgroup) bool { return slices.Contains(g.keys, Memory) })]
 	for {
 		if _, err := l.kernel.alarm.Read(make([]byte, 8)); err != nil {
@@ -97,10 +97,10 @@ func (l *Limiter) listenForAlarm() {
 
 func (l *Limiter) limitProcessesOf(g *cgroup, limit Limit) error {
 	met := false
-	l.gauges = append(l.gauges, func() (*Breach, time.Duration) {
+	l.pollers = append(l.pollers, func() (*Violation, time.Duration) {
 		if !met && field(g.counters().read("pids.events"), "max") > 0 {
 			met = true
-			l.target.Met(limit)
+			l.target.Reached(limit)
 		}
 		return nil, eventsPause
 	})

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// The alarm of v1 usually comes first, so no run shows whether this gauge works.
+// The alarm of v1 usually comes first, so no run shows whether this poller works.
 func TestAKillForMemoryIsSeenInEachVersionsFile(t *testing.T) {
 	for by, events := range map[Mechanism]struct{ file, before string }{
 		CgroupV1: {"inside/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\n"},
@@ -21,8 +21,8 @@ func TestAKillForMemoryIsSeenInEachVersionsFile(t *testing.T) {
 			if err := os.WriteFile(string(g.limited.child(events.file)), []byte(events.before+"oom_kill "+kills+"\n"), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			if breach, _ := l.gauges[0](); (breach != nil) != want {
-				t.Errorf("%s, after %s kills: got %v", by, kills, breach)
+			if violation, _ := l.pollers[0](); (violation != nil) != want {
+				t.Errorf("%s, after %s kills: got %v", by, kills, violation)
 			}
 		}
 	}

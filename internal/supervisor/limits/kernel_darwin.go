@@ -12,6 +12,6 @@ func (*Limiter) enclose([]Limit)           {}
 func (*Limiter) releaseInit() error        { return nil }
 func (*Limiter) addDeleted(*files, string) {}
 
-func (*Limiter) impose(limit Limit) (Mechanism, error) {
+func (*Limiter) apply(limit Limit) (Mechanism, error) {
 	return "", Refusal{limit, errors.New("on macOS carrel holds only time and tmp"), "remove the key, or run carrel in a Linux virtual machine"}
 }

@@ -29,13 +29,13 @@ func (l *Limiter) enclose(set []Limit) {
 	}
 }
 
-func (l *Limiter) impose(limit Limit) (Mechanism, error) {
+func (l *Limiter) apply(limit Limit) (Mechanism, error) {
 	if l.target.Init == 0 {
 		return "", Refusal{limit, errors.New("this backend holds only time and tmp"), "remove the key, or choose another backend"}
 	}
 	for _, group := range l.kernel.groups {
 		if slices.Contains(group.keys, limit.Key) {
-			if err := l.imposeOn(group, limit); err != nil {
+			if err := l.applyToCgroup(group, limit); err != nil {
 				return "", fmt.Errorf("cannot set %s: %w", limit.Rule(), err)
 			}
 			return group.by, nil
@@ -54,8 +54,8 @@ func (l *Limiter) impose(limit Limit) (Mechanism, error) {
 			"give carrel a cgroup, or a /proc without hidepid on a kernel with CONFIG_PROC_CHILDREN"}
 	}
 	if limit.Key == Memory {
-		l.gauges = append(l.gauges, l.memoryGauge(limit))
-		return Watch, nil
+		l.pollers = append(l.pollers, l.memoryPoller(limit))
+		return Polling, nil
 	}
 	return l.limitProcesses(limit)
 }

@@ -24,37 +24,37 @@ type Target struct {
 	Segments *os.File
 	// Kill ends everything inside.
 	Kill func()
-	// Met hears, once for each limit, that the command was held back and runs on.
-	Met func(Limit)
+	// Reached hears, once for each limit, that the command was held back and runs on.
+	Reached func(Limit)
 }
 
-// Breach is a limit that ended a run.
-type Breach struct {
+// Violation is a limit that ended a run.
+type Violation struct {
 	Limit
-	// How completes "the command was killed: ".
-	How string
+	// Cause completes "the command was killed: ".
+	Cause string
 }
 
-// A gauge looks at one limit, and says how soon to look again.
-type gauge func() (breach *Breach, again time.Duration)
+// A poller looks at one limit, and says how soon to look again.
+type poller func() (violation *Violation, again time.Duration)
 
 // Limiter holds one sandbox. Its methods are listed in the order of their use.
 type Limiter struct {
-	Holds []Hold
+	Enforced []Enforcement
 
-	target Target
-	kernel kernelLimits
-	gauges []gauge
+	target  Target
+	kernel  kernelLimits
+	pollers []poller
 
-	stopped  chan struct{}
-	watchers sync.WaitGroup
-	mutex    sync.Mutex
-	breach   *Breach
+	stopped   chan struct{}
+	watchers  sync.WaitGroup
+	mutex     sync.Mutex
+	violation *Violation
 }
 
-// Impose puts the limits on the target. Even if that fails, the Limiter must be
+// Apply puts the limits on the target. Even if that fails, the Limiter must be
 // closed once the sandbox is.
-func Impose(set []Limit, target Target) (*Limiter, error) {
+func Apply(set []Limit, target Target) (*Limiter, error) {
 	l := &Limiter{target: target, stopped: make(chan struct{})}
 	l.enclose(set)
 	for _, limit := range set {
@@ -66,34 +66,34 @@ func Impose(set []Limit, target Target) (*Limiter, error) {
 		case limit.Key == Tmp && target.Scratch == "":
 			by = Tmpfs
 		case limit.Key == Tmp:
-			by, l.gauges = Watch, append(l.gauges, l.scratchGauge(limit))
+			by, l.pollers = Polling, append(l.pollers, l.scratchPoller(limit))
 		default:
-			by, err = l.impose(limit)
+			by, err = l.apply(limit)
 		}
 		if err != nil {
 			return l, err
 		}
-		l.Holds = append(l.Holds, Hold{limit, by})
+		l.Enforced = append(l.Enforced, Enforcement{limit, by})
 	}
 	return l, nil
 }
 
 // Started begins the watch, once the command runs.
 func (l *Limiter) Started() error {
-	for _, look := range l.gauges {
+	for _, look := range l.pollers {
 		l.watchers.Go(func() {
 			for {
-				breach, again := look()
-				if l.end(breach); breach != nil || !l.sleep(again) {
+				violation, again := look()
+				if l.end(violation); violation != nil || !l.sleep(again) {
 					return
 				}
 			}
 		})
 	}
-	if i := slices.IndexFunc(l.Holds, func(h Hold) bool { return h.Key == Time }); i >= 0 {
+	if i := slices.IndexFunc(l.Enforced, func(h Enforcement) bool { return h.Key == Time }); i >= 0 {
 		l.watchers.Go(func() {
-			if limit := l.Holds[i].Limit; l.sleep(limit.duration()) {
-				l.end(&Breach{limit, "it ran for more than " + limit.Setting.Value})
+			if limit := l.Enforced[i].Limit; l.sleep(limit.duration()) {
+				l.end(&Violation{limit, "it ran for more than " + limit.Setting.Value})
 			}
 		})
 	}
@@ -110,27 +110,27 @@ func (l *Limiter) sleep(length time.Duration) bool {
 	}
 }
 
-func (l *Limiter) end(breach *Breach) {
-	if breach == nil {
+func (l *Limiter) end(violation *Violation) {
+	if violation == nil {
 		return
 	}
 	l.mutex.Lock()
-	l.breach = cmp.Or(l.breach, breach)
+	l.violation = cmp.Or(l.violation, violation)
 	l.mutex.Unlock()
 	l.target.Kill()
 }
 
 // Stop ends the watch once the command has ended, and returns the limit that ended it, if one did.
-func (l *Limiter) Stop() *Breach {
+func (l *Limiter) Stop() *Violation {
 	close(l.stopped)
 	l.kernel.stopListening()
 	l.watchers.Wait()
 	// What happened since the last look counts too.
-	for _, look := range l.gauges {
-		breach, _ := look()
-		l.breach = cmp.Or(l.breach, breach)
+	for _, look := range l.pollers {
+		violation, _ := look()
+		l.violation = cmp.Or(l.violation, violation)
 	}
-	return l.breach
+	return l.violation
 }
 
 // Close removes the cgroups, and kills whatever is left in them.

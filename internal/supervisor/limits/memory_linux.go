@@ -20,10 +20,10 @@ const (
 	inodeCost = 1024
 )
 
-// memoryGauge does without a cgroup. No rlimit would do: they count address space,
+// memoryPoller does without a cgroup. No rlimit would do: they count address space,
 // of which Go, Java and Node reserve far more than they use, and by process.
-func (l *Limiter) memoryGauge(limit Limit) gauge {
-	return func() (*Breach, time.Duration) {
+func (l *Limiter) memoryPoller(limit Limit) poller {
+	return func() (*Violation, time.Duration) {
 		// The quick count is never too low. An exact one can be too high, if processes fork or end under it.
 		used := l.memoryInUse(limit.Amount, false)
 		for range 2 {
@@ -161,6 +161,6 @@ func (l *Limiter) addDeleted(to *files, folder string) {
 	}
 }
 
-func tooMuchMemory(limit Limit) *Breach {
-	return &Breach{limit, "it needed more than " + limit.Setting.Value + " of memory"}
+func tooMuchMemory(limit Limit) *Violation {
+	return &Violation{limit, "it needed more than " + limit.Setting.Value + " of memory"}
 }

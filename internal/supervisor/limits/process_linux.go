@@ -113,23 +113,23 @@ func (l *Limiter) limitProcesses(limit Limit) (Mechanism, error) {
 	}
 	// Without namespaces the rlimit would count all of the user's processes.
 	refusesForks, met := l.target.Scratch == "" && os.Getuid() != 0 && countsByNamespace(), false
-	l.gauges = append(l.gauges, func() (*Breach, time.Duration) {
+	l.pollers = append(l.pollers, func() (*Violation, time.Duration) {
 		tasks := count()
 		// A count takes time, and may hold both a process and the one that came after it.
 		if tasks > limit.Amount && count() > limit.Amount {
-			return &Breach{limit, "it had more than " + limit.Setting.Value + " processes and threads"}, 0
+			return &Violation{limit, "it had more than " + limit.Setting.Value + " processes and threads"}, 0
 		}
 		if !refusesForks {
 			return nil, processesPause
 		}
 		if !met && tasks == limit.Amount {
 			met = true
-			l.target.Met(limit)
+			l.target.Reached(limit)
 		}
 		return nil, pauseBesideRlimit
 	})
 	if !refusesForks {
-		return Watch, nil
+		return Polling, nil
 	}
 	// init counts too. One that has a Go runtime would die for want of a thread, so it keeps room.
 	own := process(init).threads()

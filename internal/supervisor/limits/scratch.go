@@ -61,22 +61,22 @@ func (f *files) walk(path string, enough int64) (whole bool) {
 	return whole
 }
 
-// scratchGauge stands in for the size of a tmpfs.
-func (l *Limiter) scratchGauge(limit Limit) gauge {
+// scratchPoller stands in for the size of a tmpfs.
+func (l *Limiter) scratchPoller(limit Limit) poller {
 	lastWhole := time.Now()
-	return func() (*Breach, time.Duration) {
+	return func() (*Violation, time.Duration) {
 		whole := true
 		for _, folder := range []string{l.target.Scratch.Temporary(), l.target.Scratch.Home()} {
 			var used files
 			l.addDeleted(&used, folder)
 			if whole = used.walk(folder, limit.Amount) && whole; used.bytes > limit.Amount {
-				return &Breach{limit, "it kept more than " + limit.Setting.Value + " in a private folder"}, 0
+				return &Violation{limit, "it kept more than " + limit.Setting.Value + " in a private folder"}, 0
 			}
 		}
 		if whole {
 			lastWhole = time.Now()
 		} else if time.Since(lastWhole) > maxHidden {
-			return &Breach{limit, "it kept a private folder closed or too deep to measure"}, 0
+			return &Violation{limit, "it kept a private folder closed or too deep to measure"}, 0
 		}
 		return nil, scratchPause
 	}

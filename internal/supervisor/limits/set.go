@@ -53,24 +53,24 @@ const (
 	CgroupV1 Mechanism = "cgroup v1"
 	Rlimit   Mechanism = "rlimit"
 	Tmpfs    Mechanism = "tmpfs"
-	Watch    Mechanism = "watch"
+	Polling  Mechanism = "watch"
 	Timer    Mechanism = "timer"
 )
 
-// Hold is a limit in force.
-type Hold struct {
+// Enforcement is a limit in force.
+type Enforcement struct {
 	Limit
 	By Mechanism
 }
 
-// Tightness says what a command meets at the limit.
-func (h Hold) Tightness() string {
+// Behaviour says what a command meets at the limit.
+func (h Enforcement) Behaviour() string {
 	switch {
-	case h.By == Watch && h.Key == Memory:
+	case h.By == Polling && h.Key == Memory:
 		return "read every 500 ms, and down to every 20 near the limit, without the kernel's own memory; the run ends once it is over"
-	case h.By == Watch && h.Key == Processes:
+	case h.By == Polling && h.Key == Processes:
 		return "counted every 50 ms; the run ends once it is over"
-	case h.By == Watch:
+	case h.By == Polling:
 		return "measured every 100 ms; the run ends once it is over"
 	}
 	return map[Key]string{
@@ -82,12 +82,12 @@ func (h Hold) Tightness() string {
 // Refusal says that nothing here can hold a limit.
 type Refusal struct {
 	Limit
-	Cause error
-	Mend  string
+	Cause  error
+	Remedy string
 }
 
 func (r Refusal) Error() string {
-	return r.Rule() + " cannot be held here: " + r.Cause.Error() + "; " + r.Mend
+	return r.Rule() + " cannot be held here: " + r.Cause.Error() + "; " + r.Remedy
 }
 
 // Root is the one place where cgroups are looked for.
