@@ -10,11 +10,17 @@ import (
 // backendVariable names the backend under test: native, bwrap, native-weak, landlock or seatbelt.
 const backendVariable = "CARREL_E2E_BACKEND"
 
-var backend = cmp.Or(os.Getenv(backendVariable), map[string]string{"linux": "native", "darwin": "seatbelt"}[runtime.GOOS])
+var (
+	defaultBackend = map[string]string{"linux": "native", "darwin": "seatbelt"}[runtime.GOOS]
+	backend        = cmp.Or(os.Getenv(backendVariable), defaultBackend)
+)
 
 // The weak backends are not named: auto must find them, on a host that allows no better.
 var backendFlags = map[string][]string{
-	"native": {"--backend", "native"}, "bwrap": {"--backend", "bwrap"}, "native-weak": {"--weak"}, "landlock": {"--weak"},
+	"native":      {"--backend", "native"},
+	"bwrap":       {"--backend", "bwrap"},
+	"native-weak": {"--weak"},
+	"landlock":    {"--weak"},
 }[backend]
 
 // feature is something that some backends are documented not to have.
@@ -41,11 +47,28 @@ func (f feature) or(with, without string) string {
 	return without
 }
 
+// documentedSkip starts the message of a skip that needs no line in tests/skips.txt.
+const documentedSkip = "as documented, "
+
+// needs skips a test on a backend that is documented not to have the feature.
 func (w *world) needs(f feature) {
 	w.Helper()
 	if !f.present() {
-		w.Skipf("%s does not have %s", backend, f.name)
+		w.Skipf(documentedSkip+"%s does not have %s", backend, f.name)
 	}
+}
+
+// needsIsolation skips a test unless the suite has mount and network namespaces of its own.
+// Only in the containers of scripts/in-docker is it expected to have none.
+func (w *world) needsIsolation() {
+	w.Helper()
+	if stage == stageIsolated {
+		return
+	}
+	if os.Getenv("CARREL_E2E_IN_DOCKER") != "" {
+		w.Skip(documentedSkip + "Docker gives the suite no namespaces of its own")
+	}
+	lacks(w.T, "namespaces for the suite")
 }
 
 // What a probe gets from a wall.

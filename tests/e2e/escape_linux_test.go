@@ -146,9 +146,8 @@ func TestAnotherAgentCannotBeTracedOrRead(t *testing.T) {
 // inOwnMounts runs a script with a mount namespace of its own, and the right to mount in it.
 func (w *world) inOwnMounts(flags []string, script string) result {
 	w.Helper()
-	if w.needs(mounts); stage != stageIsolated {
-		lacks(w.T, "namespaces for the suite")
-	}
+	w.needs(mounts)
+	w.needsIsolation()
 	unshare := []string{"--mount", "--propagation", "private"}
 	if os.Getuid() != 0 {
 		unshare = append(unshare, "--map-root-user")

@@ -83,9 +83,8 @@ func TestTooFewDescriptorsNeverOpenTheSandbox(t *testing.T) {
 
 func TestRunningOutOfNamespacesIsNoReasonForAWeakerRun(t *testing.T) {
 	w := newWorld(t)
-	if w.needs(feature{"namespaces and a writable /proc/sys", []string{"native-weak", "landlock"}}); stage != stageIsolated {
-		lacks(t, "namespaces for the suite")
-	}
+	w.needs(feature{"namespaces and a writable /proc/sys", []string{"native-weak", "landlock"}})
+	w.needsIsolation()
 	// Each user namespace has limits of its own, so the host's are not touched.
 	limited := func(kind string, limit int) result {
 		script := fmt.Sprintf("echo %d > /proc/sys/user/max_%s_namespaces && inside --weak --backend auto echo it ran", limit, kind)

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"syscall"
 
@@ -21,42 +20,40 @@ const scratch = "/var/tmp"
 
 const ordinaryUser = 54321
 
+// startIsolated runs the suite in new mount and network namespaces, or without them if the host allows none.
 func startIsolated() error {
 	cmd := suite(stageIsolate)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Cloneflags: unix.CLONE_NEWNET}
 	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{
-			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS, AmbientCaps: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN},
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS,
+			AmbientCaps: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN},
 			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
 		}
 	}
-	err := cmd.Run()
-	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran {
+	if err := cmd.Start(); err != nil {
 		return runAsEachUser(stagePlain)
 	}
-	return err
+	return cmd.Wait()
 }
 
-// isolateAndRun makes the suite's far addresses answer. They are routed and not
-// assigned, so carrel does not take them for the machine's own.
+// isolateAndRun sets up the suite's new namespaces, and runs the tests in them.
 func isolateAndRun() error {
-	own := netns.New(func(domain, kind int) (int, error) { return unix.Socket(domain, kind|unix.SOCK_CLOEXEC, 0) })
-	err := own.Up(netip.MustParsePrefix(ownAddress + "/32"))
-	for _, far := range []string{publicAddress + "/32", privateAddress + "/32", metadataAddress + "/32"} {
-		err = cmp.Or(err, own.Route(netip.MustParsePrefix(far)))
-	}
-	err = cmp.Or(err, addNames())
-	if os.Getuid() == 0 {
-		err = cmp.Or(err, addOrdinaryUser())
-	}
-	if backend == "native-weak" { // as a container does
-		err = cmp.Or(err, unix.Mount(os.DevNull, "/proc/version", "", unix.MS_BIND, ""))
-	}
-	if err != nil {
+	if err := errors.Join(setUpNetwork(), addHostNames()); err != nil {
 		return err
 	}
-	_ = own.Route(netip.MustParsePrefix(publicAddress6 + "/128")) // a test that needs IPv6 finds out
+	if os.Getuid() == 0 {
+		if err := addOrdinaryUser(); err != nil {
+			return err
+		}
+	}
+	if backend == "native-weak" {
+		// Covering a file of /proc, as a container does, makes the kernel refuse a fresh /proc.
+		if err := unix.Mount(os.DevNull, "/proc/version", "", unix.MS_BIND, ""); err != nil {
+			return err
+		}
+	}
 	runtime.LockOSThread()
 	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
 		return err
@@ -64,42 +61,81 @@ func isolateAndRun() error {
 	return runAsEachUser(stageIsolated)
 }
 
-// addOrdinaryUser changes only this mount namespace. sshd and PostgreSQL need the entry.
+// setUpNetwork routes the addresses that play remote hosts to this namespace's loopback.
+// They are routed and not assigned, so carrel does not take them for the machine's own.
+func setUpNetwork() error {
+	network := netns.New(func(domain, kind int) (int, error) { return unix.Socket(domain, kind|unix.SOCK_CLOEXEC, 0) })
+	if err := network.Up(netip.MustParsePrefix(ownAddress + "/32")); err != nil {
+		return err
+	}
+	for _, remote := range []string{publicAddress, privateAddress, metadataAddress} {
+		if err := network.Route(netip.MustParsePrefix(remote + "/32")); err != nil {
+			return err
+		}
+	}
+	_ = network.Route(netip.MustParsePrefix(publicAddress6 + "/128")) // a test that needs IPv6 finds out
+	return nil
+}
+
+// addOrdinaryUser adds the account that sshd and PostgreSQL need.
 func addOrdinaryUser() error {
-	passwd, err := os.ReadFile("/etc/passwd")
-	copied := filepath.Join(tools, "passwd")
-	return cmp.Or(err,
-		os.WriteFile(copied, fmt.Appendf(passwd, "tester:*:%d:%[1]d::/:/bin/sh\n", ordinaryUser), 0o644),
-		unix.Mount(copied, "/etc/passwd", "", unix.MS_BIND, ""))
+	return appendPrivately("/etc/passwd", fmt.Sprintf("tester:*:%d:%[1]d::/:/bin/sh\n", ordinaryUser))
 }
 
 // srtDomain has the names public, private and loopback. srt can be given no resolver.
 const srtDomain = ".srt.test"
 
-// addNames changes only this mount namespace.
-func addNames() error {
-	hosts, err := os.ReadFile("/etc/hosts")
+func addHostNames() error {
+	addresses := map[string]string{"public": publicAddress, "private": privateAddress, "loopback": "127.0.0.1"}
+	lines := "\n"
+	for name, address := range addresses {
+		lines += address + " " + name + srtDomain + "\n"
+	}
+	err := appendPrivately("/etc/hosts", lines)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	for name, address := range map[string]string{"public": publicAddress, "private": privateAddress, "loopback": "127.0.0.1"} {
-		hosts = fmt.Appendf(hosts, "\n%s %s%s\n", address, name, srtDomain)
-	}
-	copied := filepath.Join(tools, "hosts")
-	return cmp.Or(err, os.WriteFile(copied, hosts, 0o644), unix.Mount(copied, "/etc/hosts", "", unix.MS_BIND, ""))
+	return err
 }
 
-// runAsEachUser runs the two side by side, and then shows their output in turn.
+// appendPrivately mounts a longer copy over a file, in this mount namespace only.
+// The copy has a name of its own, since several runs of the suite can share the tools.
+func appendPrivately(path, lines string) error {
+	original, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	copied, err := os.CreateTemp(tools, "etc")
+	if err != nil {
+		return err
+	}
+	defer copied.Close()
+	if _, err := copied.WriteString(string(original) + lines); err != nil {
+		return err
+	}
+	if err := copied.Chmod(0o644); err != nil {
+		return err
+	}
+	return unix.Mount(copied.Name(), path, "", unix.MS_BIND, "")
+}
+
+// runAsEachUser runs the suite as root and as an ordinary user side by side, and shows their output in turn.
+// Anyone but root runs it once.
 func runAsEachUser(next string) error {
 	users := map[string]*exec.Cmd{"the caller": suite(next)}
 	if os.Getuid() == 0 {
-		users = map[string]*exec.Cmd{"root": suite(next), "an ordinary user": suite(next)}
-		users["an ordinary user"].SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinaryUser, Gid: ordinaryUser}}
+		ordinary := suite(next)
+		ordinary.SysProcAttr = &syscall.SysProcAttr{
+			Credential: &syscall.Credential{Uid: ordinaryUser, Gid: ordinaryUser},
+		}
+		users = map[string]*exec.Cmd{"root": suite(next), "an ordinary user": ordinary}
 	}
 	results := make(chan error)
 	for who, cmd := range users {
-		if backend == "landlock" && next == stageIsolated { // as Docker's default filter does
-			cmd.Path, cmd.Args = probe(), append([]string{probe(), "without userns"}, cmd.Args...)
+		if backend == "landlock" && next == stageIsolated {
+			// The probe refuses user namespaces, as Docker's default seccomp filter does.
+			cmd.Path = probe()
+			cmd.Args = append([]string{probe(), "without userns"}, cmd.Args...)
 		}
 		go func() {
 			cmd.Stdout, cmd.Stderr = nil, nil

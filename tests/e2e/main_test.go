@@ -56,7 +56,8 @@ func TestMain(m *testing.M) {
 
 func buildAndRun() (err error) {
 	if tools == "" {
-		if tools, err = os.MkdirTemp(scratch, "carrel-tools"); err != nil {
+		tools, err = os.MkdirTemp(scratch, "carrel-tools")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(tools)
@@ -67,7 +68,7 @@ func buildAndRun() (err error) {
 	return startIsolated()
 }
 
-// suite is this suite again, with the same flags, at another stage.
+// suite returns the command that runs this suite again, with the same flags, at another stage.
 func suite(next string) *exec.Cmd {
 	var flags []string
 	for _, flag := range os.Args[1:] {
@@ -77,12 +78,14 @@ func suite(next string) *exec.Cmd {
 		}
 	}
 	cmd := exec.Command(filepath.Join(tools, "e2e"), flags...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", os.Stdout, os.Stderr
+	cmd.Dir = "/"
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), toolsVariable+"="+tools, stageVariable+"="+next)
 	return cmd
 }
 
 // lacks skips a test that needs something which this host cannot offer at all.
+// The test must be in tests/skips.txt, or the skip fails CI.
 func lacks(t *testing.T, what string) {
 	t.Helper()
 	t.Skip("this host lacks " + what)
@@ -91,7 +94,10 @@ func lacks(t *testing.T, what string) {
 // program finds a client or server that scripts/setup installs. In CI it must be there.
 func program(t *testing.T, name string) string {
 	t.Helper()
-	for _, folder := range []string{"/usr/lib/postgresql/*/bin", "/usr/bin", "/bin", "/usr/sbin", "/usr/local/bin", filepath.Join(tools, "go/bin")} {
+	folders := []string{
+		"/usr/lib/postgresql/*/bin", "/usr/bin", "/bin", "/usr/sbin", "/usr/local/bin", filepath.Join(tools, "go/bin"),
+	}
+	for _, folder := range folders {
 		if found, _ := filepath.Glob(filepath.Join(folder, name)); len(found) > 0 {
 			return found[0]
 		}

@@ -38,11 +38,7 @@ const (
 	metadataAddress = "169.254.169.254"
 )
 
-func (w *world) needsOwnNetwork() {
-	if stage != stageIsolated {
-		lacks(w.T, "a network namespace for the suite")
-	}
-}
+func (w *world) needsOwnNetwork() { w.needsIsolation() }
 
 // journal is what a server has seen.
 type journal struct {
