@@ -13,7 +13,7 @@ import (
 )
 
 // machine returns a function that runs a program on one system call.
-func machine(t *testing.T, program []byte) func(arch, number uint32, arg uint64, at int) int {
+func machine(t *testing.T, program []byte) func(arch, number uint32, args ...uint64) int {
 	raw := make([]bpf.RawInstruction, len(program)/unix.SizeofSockFilter)
 	if _, err := binary.Decode(program, binary.LittleEndian, raw); err != nil {
 		t.Fatal(err)
@@ -23,11 +23,14 @@ func machine(t *testing.T, program []byte) func(arch, number uint32, arg uint64,
 	if err != nil {
 		t.Fatal(err)
 	}
-	return func(arch, number uint32, arg uint64, at int) int {
+	return func(arch, number uint32, args ...uint64) int {
 		// This machine loads words as big-endian.
 		var data [64]byte
-		for offset, word := range map[int]uint32{0: number, 4: arch, 16 + 8*at: uint32(arg), 20 + 8*at: uint32(arg >> 32)} {
-			binary.BigEndian.PutUint32(data[offset:], word)
+		binary.BigEndian.PutUint32(data[0:], number)
+		binary.BigEndian.PutUint32(data[4:], arch)
+		for i, arg := range args {
+			binary.BigEndian.PutUint32(data[16+8*i:], uint32(arg))
+			binary.BigEndian.PutUint32(data[20+8*i:], uint32(arg>>32))
 		}
 		verdict, err := vm.Run(data[:])
 		if err != nil {
@@ -53,7 +56,9 @@ func TestTheCommittedFiltersAreCurrent(t *testing.T) {
 			got, want := machine(t, committed), machine(t, fresh)
 			for number := range uint32(500) {
 				for i := range 3 * len(args) {
-					if got(arch, number, args[i/3], i%3) != want(arch, number, args[i/3], i%3) {
+					var call [3]uint64
+					call[i%3] = args[i/3]
+					if got(arch, number, call[:]...) != want(arch, number, call[:]...) {
 						t.Fatalf("%s for %s differs at call %d; run go generate ./seccomp", filter.Name, goarch, number)
 					}
 				}

@@ -35,7 +35,7 @@ const (
 
 	// The rest are installed with a listener, of which a process can have only one.
 
-	// Brokered sends it the calls that make sockets or change a file's metadata.
+	// Brokered sends it the calls that make sockets, change a file's metadata or send a signal.
 	Brokered Filter = "brokered"
 	// Observed sends it the calls that name a path.
 	Observed Filter = "observed"

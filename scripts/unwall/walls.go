@@ -139,7 +139,7 @@ var walls = []wall{
 	{"landlock: the ruleset", "landlock", table, landbox, "ruleset.Enforce(program.Launch)", ""},
 	{"landlock: the filter", "landlock", "TestTheUsersSharedMemoryIsOutOfReach", landbox, "seccomp.Shared", "seccomp.Namespaces"},
 	{"landlock: metadata", "landlock", "TestMetadataOutsideTheGrantsCannotBeChanged", landbox, "b.spec.Paths.BeneathWriteGrant(path)", "true"},
-	{"landlock: whose port it is", "landlock", table, "internal/linux/notify/tcp_linux.go", "o.inodes.has(inode)", "true"},
-	{"landlock: abstract names", "landlock", "TestNoSandboxReachesTheControlPath", "internal/linux/notify/unix_linux.go", `"\x00" + b.Run + "/"`, `"\x00"`},
+	{"landlock: whose port it is", "landlock", table, "internal/linux/notify/broker/tcp_linux.go", "o.inodes.has(listener.Inode)", "true"},
+	{"landlock: abstract names", "landlock", "TestNoSandboxReachesTheControlPath", "internal/linux/notify/broker/unix_linux.go", `"\x00" + b.Run + "/"`, `"\x00"`},
 	{"landlock: the sweep", "landlock", "TestNothingOutlivesCarrel", "internal/linux/pid1/sweep_linux.go", "s.sweeper.on && s.sweeper.confined", "false"},
 }

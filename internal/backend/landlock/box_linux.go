@@ -13,6 +13,8 @@ import (
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify/broker"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify/observe"
 	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
 	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/seccomp"
@@ -20,8 +22,9 @@ import (
 
 type box struct {
 	*pid1.Process
-	spec   *backend.Spec
-	broker *notify.Broker
+	spec    *backend.Spec
+	broker  *broker.Broker
+	trapped *notify.Server
 }
 
 // newBox leaves init outside the command's Landlock domain and filter. That
@@ -118,8 +121,8 @@ func (b *box) Ready() (handles backend.Handles, err error) {
 	if handles.Init = b.Pid(); len(fds) > 1 {
 		handles.Terminal = os.NewFile(uintptr(fds[1]), "private terminal")
 	}
-	b.broker = notify.New(notify.Walls{
-		Gateway: b.spec.Gateway, Ruleset: fds[0], Run: b.spec.Run, Observe: b.spec.Observe,
+	b.broker = broker.New(broker.Config{
+		Gateway: b.spec.Gateway, Ruleset: fds[0], Run: b.spec.Run,
 		Reachable: func(path string) bool {
 			return slices.Contains(b.spec.Plan.Sockets, path) || b.spec.Plan.OpenSockets && b.spec.Paths.Read(path).Allowed
 		},
@@ -132,7 +135,14 @@ func (b *box) Ready() (handles backend.Handles, err error) {
 }
 
 func (b *box) Start() error {
-	return b.StartWith(b.broker.Serve)
+	handlers := notify.Handlers{}
+	if b.spec.Observed {
+		observe.Observer{Report: b.spec.Observe, OwnsSocket: b.broker.OwnsSocket}.Register(handlers)
+	}
+	b.broker.Register(handlers)
+	handlers.Add(notify.Continue, unix.SYS_KILL)
+	b.trapped = notify.NewServer(handlers)
+	return b.StartWith(b.trapped.Serve)
 }
 
 func (b *box) Close() syscall.Rusage {
@@ -142,6 +152,9 @@ func (b *box) Close() syscall.Rusage {
 		b.spec.Emptied()
 	}
 	usage := b.Process.Close()
+	if b.trapped != nil {
+		b.trapped.Close()
+	}
 	if b.broker != nil {
 		b.broker.Close()
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify/nested"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify/observe"
 	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
 	"github.com/carrel-sandbox/carrel/internal/linux/remount"
 	"github.com/carrel-sandbox/carrel/mount"
@@ -34,9 +36,9 @@ type Box struct {
 
 	live mounts.Live
 	// held are live, once it is open, and the handles of later grants.
-	held     []mounts.Live
-	watches  []*remount.Watch
-	observer *notify.Broker
+	held    []mounts.Live
+	watches []*remount.Watch
+	trapped *notify.Server
 	// annexed are the later grants whose own paths are only links.
 	annexed []string
 }
@@ -93,8 +95,15 @@ func (b *Box) Start() error {
 	if listenedFilter(b.Spec.Plan, &b.Spec.Command) == "" {
 		return b.Process.Start()
 	}
-	b.observer = notify.New(notify.Walls{Ruleset: -1, Observe: b.Spec.Observe})
-	return b.StartWith(b.observer.Serve)
+	handlers := notify.Handlers{}
+	if b.Spec.Observed {
+		observe.Observer{Report: b.Spec.Observe}.Register(handlers)
+	}
+	if b.Spec.Plan.Nested {
+		nested.Register(handlers)
+	}
+	b.trapped = notify.NewServer(handlers)
+	return b.StartWith(b.trapped.Serve)
 }
 
 // Close keeps the watch until the last process is gone.
@@ -106,8 +115,8 @@ func (b *Box) Close() syscall.Rusage {
 	for _, live := range b.held {
 		live.Close()
 	}
-	if b.observer != nil {
-		b.observer.Close()
+	if b.trapped != nil {
+		b.trapped.Close()
 	}
 	return usage
 }

@@ -1,14 +1,9 @@
 package notify
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"runtime"
-	"slices"
-	"strconv"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -27,168 +22,103 @@ type notification struct {
 	args   [6]uint64
 }
 
-// call is a system call that a thread inside is waiting in.
-type call struct {
+// response is the kernel's struct seccomp_notif_resp.
+type response struct {
+	id    uint64
+	_     int64
+	errno int32
+	flags uint32
+}
+
+// addFD is the kernel's struct seccomp_notif_addfd.
+type addFD struct {
+	id       uint64
+	flags    uint32
+	source   uint32
+	_        uint32
+	newFlags uint32
+}
+
+// Call is a system call that a thread in the sandbox is waiting in.
+type Call struct {
 	notification
 	listener *os.File
 }
 
-var (
-	// errGoOn lets the kernel make the call as it stands.
-	errGoOn = errors.New("go on")
-	// errAnswered says that the caller has its result already.
-	errAnswered = errors.New("answered")
-)
+// Number returns the system call's number.
+func (c *Call) Number() int { return int(c.number) }
 
-func ioctl(fd uintptr, request uintptr, argument unsafe.Pointer) error {
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(argument)); errno != 0 {
-		return errno
-	}
-	return nil
+// Thread returns the calling thread's id, in the supervisor's pid namespace.
+func (c *Call) Thread() int { return int(c.thread) }
+
+// Arg returns all 64 bits of an argument.
+func (c *Call) Arg(index int) uint64 { return c.args[index] }
+
+// Int returns an argument of the C type int. The kernel ignores its upper half.
+func (c *Call) Int(index int) int { return int(int32(c.args[index])) }
+
+// CheckWaiting fails if the caller no longer waits in this call. Success proves that
+// the thread's id has not passed to another process since the call was trapped.
+func (c *Call) CheckWaiting() error {
+	return c.request(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id))
 }
 
-func (c *call) tell(request uintptr, argument unsafe.Pointer) error {
+// Answer sends the caller a handler's result. A handler that calls it must return ErrAnswered.
+func (c *Call) Answer(result error) {
+	reply := response{id: c.id}
+	errno, isErrno := errors.AsType[unix.Errno](result)
+	switch {
+	case errors.Is(result, ErrAnswered):
+		return
+	case errors.Is(result, ErrContinue):
+		reply.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+	case isErrno:
+		reply.errno = -int32(errno)
+	case result != nil:
+		reply.errno = -int32(unix.EACCES)
+	}
+	_ = c.request(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply)) // it fails if the caller has died
+}
+
+// ReturnFD puts a copy of fd in the caller's descriptor table, and makes its
+// number the call's result. On success it returns ErrAnswered.
+func (c *Call) ReturnFD(fd int, closeOnExec bool) error {
+	addition := addFD{id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, source: uint32(fd)}
+	if closeOnExec {
+		addition.newFlags = unix.O_CLOEXEC
+	}
+
+	// A signal during the ioctl would leave the call marked as answered, with no
+	// descriptor. Go's runtime signals its own threads often, so all are blocked.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	all := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
+	var before unix.Sigset_t
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &all, &before)
+	err := c.request(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&addition))
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
+	if err != nil {
+		return err
+	}
+	return ErrAnswered
+}
+
+// request makes an ioctl on the call's listener.
+func (c *Call) request(request uintptr, argument unsafe.Pointer) error {
 	return fsutil.WithFD(c.listener, func(fd int) error {
 		for {
-			if err := ioctl(uintptr(fd), request, argument); !errors.Is(err, unix.EINTR) {
+			err := ioctl(uintptr(fd), request, argument)
+			if !errors.Is(err, unix.EINTR) {
 				return err
 			}
 		}
 	})
 }
 
-func (c *call) answer(result error) {
-	response := struct {
-		id    uint64
-		_     int64
-		errno int32
-		flags uint32
-	}{id: c.id}
-	switch errno, isErrno := errors.AsType[unix.Errno](result); {
-	case errors.Is(result, errAnswered):
-		return
-	case errors.Is(result, errGoOn):
-		response.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
-	case isErrno:
-		response.errno = -int32(errno)
-	case result != nil:
-		response.errno = -int32(unix.EACCES)
+func ioctl(fd uintptr, request uintptr, argument unsafe.Pointer) error {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(argument))
+	if errno != 0 {
+		return errno
 	}
-	_ = c.tell(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response)) // it fails if the caller has died
+	return nil
 }
-
-// give puts a copy of fd in the caller's table, and returns its number from the call.
-func (c *call) give(fd int, closeOnExec bool) error {
-	addition := struct {
-		id                       uint64
-		flags, source, _, status uint32
-	}{id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, source: uint32(fd)}
-	if closeOnExec {
-		addition.status = unix.O_CLOEXEC
-	}
-	// A signal here would leave the call marked as answered, with no descriptor. Go's own come often.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var before unix.Sigset_t
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, &before)
-	defer func() { _ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil) }()
-	if err := c.tell(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&addition)); err != nil {
-		return err
-	}
-	return errAnswered
-}
-
-func (c *call) int(arg int) int { return int(int32(c.args[arg])) }
-
-// open opens an entry of the caller's in /proc. The call is still waiting
-// afterwards, so the thread's id had not passed to another process.
-func (c *call) open(entry string, flags int) (int, error) {
-	fd, err := unix.Open(fmt.Sprint("/proc/", c.thread, "/", entry), flags|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return -1, err
-	}
-	if err := c.tell(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id)); err != nil {
-		unix.Close(fd)
-		return -1, err
-	}
-	return fd, nil
-}
-
-// read returns up to size bytes at the address in an argument.
-func (c *call) read(arg, size int) ([]byte, error) {
-	memory, err := c.open("mem", unix.O_RDONLY)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(memory)
-	data := make([]byte, size)
-	n, err := unix.Pread(memory, data, int64(c.args[arg]))
-	if err != nil {
-		return nil, unix.EFAULT
-	}
-	return data[:n], nil
-}
-
-func (c *call) readAll(arg, size int) ([]byte, error) {
-	data, err := c.read(arg, size)
-	if err == nil && len(data) < size {
-		err = unix.EFAULT
-	}
-	return data, err
-}
-
-func (c *call) text(arg int) (string, error) {
-	data, err := c.read(arg, unix.PathMax)
-	text, _, ended := bytes.Cut(data, []byte{0})
-	if err == nil && !ended {
-		err = unix.ENAMETOOLONG
-	}
-	return string(text), err
-}
-
-// descriptor opens, as a bare path, what one of the caller's descriptors stands for.
-func (c *call) descriptor(fd int) (int, error) {
-	if fd == unix.AT_FDCWD {
-		return c.open("cwd", unix.O_PATH)
-	}
-	opened, err := c.open(fmt.Sprint("fd/", fd), unix.O_PATH)
-	if errors.Is(err, unix.ENOENT) {
-		err = unix.EBADF
-	}
-	return opened, err
-}
-
-// lookUp opens a path as the caller would. flags are those of the *at calls.
-func (c *call) lookUp(folder int, path string, flags int) (int, error) {
-	if path == "" && flags&unix.AT_EMPTY_PATH != 0 {
-		return c.descriptor(folder)
-	}
-	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	if flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
-		how.Flags |= unix.O_NOFOLLOW
-	}
-	// Here "self" would be the supervisor. libc spells a descriptor so.
-	if fd := slices.Index([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, path); fd >= 0 {
-		return c.descriptor(fd)
-	}
-	for _, spelling := range []string{"/proc/self/fd/", "/dev/fd/"} {
-		if rest, ok := strings.CutPrefix(path, spelling); ok {
-			digits, below, _ := strings.Cut(rest, "/")
-			if fd, err := strconv.Atoi(digits); err == nil && fd >= 0 {
-				return c.lookUp(fd, strings.TrimLeft(below, "/"), flags|unix.AT_EMPTY_PATH)
-			}
-		}
-	}
-	if strings.HasPrefix(path, "/") {
-		return unix.Openat2(unix.AT_FDCWD, path, how)
-	}
-	start, err := c.descriptor(folder)
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(start)
-	return unix.Openat2(start, path, how)
-}
-
-// byDescriptor names the very file that the supervisor has open.
-func byDescriptor(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) }

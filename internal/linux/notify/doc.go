@@ -1,13 +1,13 @@
-// Package notify makes system calls on behalf of a sandbox that has no
-// namespaces: those that make and aim sockets, and those that change a file's
-// metadata, which Landlock does not judge.
+// Package notify receives the system calls that a seccomp filter sends to its
+// listener, and answers them. It holds no rules: the packages below it supply handlers.
 //
-// The command can rewrite its memory and its descriptors between a check and
-// the call. So the broker reads each argument once, and acts on its own copy of
-// the socket or file. It never lets a call go on because of what it saw.
+//   - observe reports the paths that a command uses, for --trace.
+//   - nested restarts the calls of an inner sandbox that ask for too much.
+//   - broker makes sockets and changes metadata for a sandbox without namespaces.
 //
-// For a sandbox that has namespaces it only observes, or has a call made again for less.
+// The command can rewrite its memory and its descriptors between a check and the
+// call. So a handler that enforces a rule reads each argument once, and acts on its
+// own copy. It never lets a call continue because of what it read.
 //
-// Without namespaces there is no IPv6, no UDP but DNS, and no datagram socket of the Unix
-// family. A process that makes itself non-dumpable cannot be read, so its calls fail.
+// A process that makes itself non-dumpable cannot be read, so its arguments are unavailable.
 package notify

@@ -12,6 +12,8 @@ func brokered() []rule {
 	return []rule{noOtherListener(), {action: libseccomp.ActNotify, calls: []string{
 		"socket", "bind", "listen", "connect",
 		"chmod", "fchmod", "fchmodat", "chown", "fchown", "lchown", "fchownat", "utimensat", "truncate",
+		// Commands of one sandbox are in sibling Landlock domains, which cannot signal each other.
+		"kill",
 	}}}
 }
 

@@ -21,12 +21,15 @@ type Filter struct {
 
 // All returns every filter.
 func All() []Filter {
+	namespaces := slices.Concat(common(), noNamespaces(), socketFamilies(), fixedLimit(unix.RLIMIT_LOCKS), initLimits())
+	nested := slices.Concat(common(), onlyCopiedMounts(), socketFamilies(), fixedLimit(unix.RLIMIT_RTTIME), initLimits())
+	withoutNamespaces := slices.Concat(common(), noNamespaces(), shared(), fixedLimit(unix.RLIMIT_LOCKS))
 	return []Filter{
-		{Name: "namespaces", rules: slices.Concat(common(), noNamespaces(), socketFamilies()), lastReviewed: unix.SYS_REMOVEXATTRAT},
-		{Name: "nested", rules: slices.Concat(common(), onlyCopiedMounts(), socketFamilies()), lastReviewed: unix.SYS_REMOVEXATTRAT},
+		{Name: "namespaces", rules: namespaces, lastReviewed: unix.SYS_REMOVEXATTRAT},
+		{Name: "nested", rules: nested, lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "no-cgroups", rules: cgroupNamespaces(refuse(unix.EPERM).action), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		// This ends before fchmodat2 and setxattrat, for which libc has older calls.
-		{Name: "shared", rules: slices.Concat(common(), noNamespaces(), shared()), lastReviewed: unix.SYS_CACHESTAT},
+		{Name: "shared", rules: withoutNamespaces, lastReviewed: unix.SYS_CACHESTAT},
 		{Name: "no-unix-sockets", rules: noUnixSockets(), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		// A process can have only one listener, so there is a filter for each mix. Refusals win over these.
 		{Name: "brokered", rules: brokered(), lastReviewed: unix.SYS_REMOVEXATTRAT},

@@ -1,4 +1,4 @@
-package notify
+package broker
 
 import (
 	"slices"
@@ -23,9 +23,12 @@ func (r *recent[K, V]) put(key K, value V, limit int) (evicted []V) {
 	if _, known := r.entries[key]; !known {
 		r.order = append(r.order, key)
 	}
-	for r.entries[key] = value; len(r.order) > limit; r.order = r.order[1:] {
-		evicted = append(evicted, r.entries[r.order[0]])
-		delete(r.entries, r.order[0])
+	r.entries[key] = value
+	for len(r.order) > limit {
+		oldest := r.order[0]
+		r.order = r.order[1:]
+		evicted = append(evicted, r.entries[oldest])
+		delete(r.entries, oldest)
 	}
 	return evicted
 }

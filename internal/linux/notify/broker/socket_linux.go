@@ -1,7 +1,6 @@
-package notify
+package broker
 
 import (
-	"encoding/binary"
 	"errors"
 	"net"
 	"os"
@@ -9,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 )
 
 // maxCopies bounds the sockets that are made but not yet connected or listening.
@@ -21,12 +22,12 @@ const (
 	unixSocket
 	netlinkSocket
 	// dnsSocket passes for UDP, but is one end of a pair that leads to the gateway.
-	// No filter can see where sendmsg aims a real one.
+	// No filter can see where sendmsg sends from a real one.
 	dnsSocket
 )
 
 // socket is the broker's copy of one of the command's. It is kept only until the
-// socket is aimed, since a copy stops the command's close from taking effect.
+// socket is connected or listening, since a copy stops the command's close from taking effect.
 type socket struct {
 	kind socketKind
 	// fd is -1 for a dnsSocket.
@@ -38,7 +39,7 @@ func (s socket) release() { unix.Close(s.fd) }
 
 type socketTable struct {
 	copies recent[uint64, socket]
-	// evicted are the sockets that can no longer be aimed.
+	// evicted are the sockets that can no longer be bound or connected.
 	evicted recent[uint64, struct{}]
 	closed  atomic.Bool
 }
@@ -62,8 +63,8 @@ func (t *socketTable) close() {
 var errUnknownSocket = errors.New("the broker has no copy of this socket")
 
 // take removes the copy of the socket in the call's first argument.
-func (t *socketTable) take(c *call) (socket, error) {
-	file, err := c.descriptor(c.int(0))
+func (t *socketTable) take(c *notify.Call) (socket, error) {
+	file, err := c.OpenFD(c.Int(0))
 	if err != nil {
 		return socket{}, err
 	}
@@ -72,17 +73,19 @@ func (t *socketTable) take(c *call) (socket, error) {
 	if err := unix.Fstat(file, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
 		return socket{}, unix.ENOTSOCK
 	}
-	if s, known := t.copies.take(stat.Ino); known {
+	s, known := t.copies.take(stat.Ino)
+	if known {
 		return s, nil
-	} else if t.evicted.has(stat.Ino) {
+	}
+	if t.evicted.has(stat.Ino) {
 		return socket{}, unix.ENOBUFS
 	}
 	return socket{}, errUnknownSocket
 }
 
-func (b *Broker) socket(c *call) error {
+func (b *Broker) socket(c *notify.Call) error {
 	const flags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
-	domain, kind, protocol := c.int(0), c.int(1)&^flags, c.int(2)
+	domain, kind, protocol := c.Int(0), c.Int(1)&^flags, c.Int(2)
 	s := socket{kind: tcpSocket}
 	switch {
 	case domain == unix.AF_INET && kind == unix.SOCK_STREAM && (protocol == 0 || protocol == unix.IPPROTO_TCP):
@@ -98,7 +101,8 @@ func (b *Broker) socket(c *call) error {
 		return unix.EAFNOSUPPORT
 	}
 	var err error
-	if s.fd, err = unix.Socket(domain, c.int(1)|unix.SOCK_CLOEXEC, protocol); err != nil {
+	s.fd, err = unix.Socket(domain, c.Int(1)|unix.SOCK_CLOEXEC, protocol)
+	if err != nil {
 		return err
 	}
 	defer s.release()
@@ -109,14 +113,16 @@ func (b *Broker) socket(c *call) error {
 		}
 	}
 	kept := s
-	if kept.inode, err = inodeOf(s.fd); err != nil {
+	kept.inode, err = inodeOf(s.fd)
+	if err != nil {
 		return err
 	}
-	if kept.fd, err = unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+	kept.fd, err = unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
 		return err
 	}
 	b.sockets.put(kept)
-	return c.give(s.fd, c.int(1)&unix.SOCK_CLOEXEC != 0)
+	return c.ReturnFD(s.fd, c.Int(1)&unix.SOCK_CLOEXEC != 0)
 }
 
 func inodeOf(fd int) (uint64, error) {
@@ -125,8 +131,8 @@ func inodeOf(fd int) (uint64, error) {
 	return stat.Ino, err
 }
 
-func (b *Broker) dnsSocket(c *call) error {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|c.int(1)&unix.SOCK_NONBLOCK, 0)
+func (b *Broker) dnsSocket(c *notify.Call) error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|c.Int(1)&unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
@@ -138,7 +144,7 @@ func (b *Broker) dnsSocket(c *call) error {
 	inode, _ := inodeOf(pair[0]) // if it fails, connect does
 	b.sockets.put(socket{dnsSocket, -1, inode})
 	b.Gateway.ServeDNS(outer, func() { b.sockets.copies.take(inode) })
-	return c.give(pair[0], c.int(1)&unix.SOCK_CLOEXEC != 0)
+	return c.ReturnFD(pair[0], c.Int(1)&unix.SOCK_CLOEXEC != 0)
 }
 
 // connOf takes over a connected socket.
@@ -150,38 +156,48 @@ func connOf[Conn net.Conn](fd int) (Conn, error) {
 	return conn, err
 }
 
-// address is a struct sockaddr, as the command gave it.
-type address []byte
+// A socketCall binds or connects the broker's copy of a socket, and says whether the copy is still needed.
+type socketCall func(c *notify.Call, s socket, to notify.Sockaddr) (keep bool, err error)
 
-func (a address) family() uint16 { return binary.NativeEndian.Uint16(a) }
-
-// onSocket serves bind and connect. act says whether the copy is still needed.
-// unknown is the errno for a socket that has been aimed already.
-func (b *Broker) onSocket(c *call, unknown unix.Errno, act func(*call, socket, address) (keep bool, err error)) error {
-	size := c.int(2)
-	if size < 2 || size > int(unsafe.Sizeof(unix.RawSockaddrAny{})) {
-		return unix.EINVAL
-	}
-	to, err := c.readAll(1, size)
-	if err != nil {
+// withSocket makes a handler for bind or connect. alreadyDone is the errno for a socket
+// of which the broker has no copy, because it is connected or listening already.
+func (b *Broker) withSocket(act socketCall, alreadyDone unix.Errno) notify.Handler {
+	return func(c *notify.Call) error {
+		size := c.Int(2)
+		if size < 2 || size > int(unsafe.Sizeof(unix.RawSockaddrAny{})) {
+			return unix.EINVAL
+		}
+		to, err := c.Bytes(1, size)
+		if err != nil {
+			return err
+		}
+		s, err := b.sockets.take(c)
+		if errors.Is(err, errUnknownSocket) {
+			return alreadyDone
+		}
+		if err != nil {
+			return err
+		}
+		keep, err := act(c, s, to)
+		if keep {
+			b.sockets.put(s)
+		} else {
+			s.release()
+		}
 		return err
 	}
-	s, err := b.sockets.take(c)
-	if errors.Is(err, errUnknownSocket) {
-		return unknown
-	} else if err != nil {
-		return err
-	}
-	keep, err := act(c, s, to)
-	if keep {
-		b.sockets.put(s)
-	} else {
-		s.release()
-	}
-	return err
 }
 
-func (b *Broker) bind(c *call, s socket, to address) (keep bool, err error) {
+// listen decides nothing. It drops the broker's copy, which would keep the port open after its server.
+func (b *Broker) listen(c *notify.Call) error {
+	s, err := b.sockets.take(c)
+	if err == nil {
+		s.release()
+	}
+	return notify.ErrContinue
+}
+
+func (b *Broker) bind(c *notify.Call, s socket, to notify.Sockaddr) (keep bool, err error) {
 	switch s.kind {
 	case unixSocket:
 		err = b.bindUnix(c, s, to)
@@ -189,7 +205,7 @@ func (b *Broker) bind(c *call, s socket, to address) (keep bool, err error) {
 	case netlinkSocket:
 		return false, unix.Bind(s.fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK})
 	}
-	at, err := to.inet()
+	at, err := to.IPv4()
 	switch {
 	case err != nil:
 		return true, err
@@ -203,7 +219,7 @@ func (b *Broker) bind(c *call, s socket, to address) (keep bool, err error) {
 	return err != nil || at.Port() == 0, err
 }
 
-func (b *Broker) connect(c *call, s socket, to address) (keep bool, err error) {
+func (b *Broker) connect(c *notify.Call, s socket, to notify.Sockaddr) (keep bool, err error) {
 	switch s.kind {
 	case netlinkSocket:
 		return true, unix.EACCES
@@ -211,7 +227,7 @@ func (b *Broker) connect(c *call, s socket, to address) (keep bool, err error) {
 		err = b.connectUnix(c, s, to)
 		return err != nil, err
 	}
-	at, err := to.inet()
+	at, err := to.IPv4()
 	const dnsPort = 53
 	switch {
 	case err != nil:

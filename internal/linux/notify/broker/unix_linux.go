@@ -1,8 +1,7 @@
-package notify
+package broker
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
 	"os"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
 )
 
@@ -22,10 +22,11 @@ type boundSocket struct {
 
 // unixName returns a path, or an abstract name that starts with NUL. That name
 // is moved under the run's id, where no other agent's can be.
-func (b *Broker) unixName(a address) (string, error) {
+func (b *Broker) unixName(a notify.Sockaddr) (string, error) {
 	name := a[2:]
-	switch prefix := "\x00" + b.Run + "/"; {
-	case a.family() != unix.AF_UNIX:
+	prefix := "\x00" + b.Run + "/"
+	switch {
+	case a.Family() != unix.AF_UNIX:
 		return "", unix.EINVAL
 	case len(name) == 0:
 		return prefix + rand.Text()[:8], nil
@@ -36,37 +37,45 @@ func (b *Broker) unixName(a address) (string, error) {
 	return string(path), nil
 }
 
-func (b *Broker) bindUnix(c *call, s socket, to address) error {
+func (b *Broker) bindUnix(c *notify.Call, s socket, to notify.Sockaddr) error {
 	name, err := b.unixName(to)
 	if err != nil {
 		return err
-	} else if name[0] == 0 {
+	}
+	if name[0] == 0 {
 		return unix.Bind(s.fd, &unix.SockaddrUnix{Name: name})
 	}
 	var began unix.Timespec
-	if err := cmp.Or(unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &began), b.bindConfined(c, s, to)); err != nil {
+	err = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &began)
+	if err != nil {
 		return err
 	}
-	if file, identity, _, err := openSocket(c, name); err == nil {
-		unix.Close(file)
-		// By now the command may have put an older socket of the host's under that name.
-		if identity.made.Nano() >= began.Nano() {
-			b.bound.put(identity, struct{}{}, maxBound)
-		}
+	err = b.bindConfined(c, s, to)
+	if err != nil {
+		return err
+	}
+	file, identity, _, err := openSocket(c, name)
+	if err != nil {
+		return nil // the socket is bound, but its file is gone already
+	}
+	unix.Close(file)
+	// By now the command may have put an older socket of the host's under that name.
+	if identity.made.Nano() >= began.Nano() {
+		b.bound.put(identity, struct{}{}, maxBound)
 	}
 	return nil
 }
 
 // bindConfined makes the socket's file from a child that is under the command's
 // own Landlock rules, and in its working directory.
-func (b *Broker) bindConfined(c *call, s socket, to address) error {
-	folder, err := c.descriptor(unix.AT_FDCWD)
+func (b *Broker) bindConfined(c *notify.Call, s socket, to notify.Sockaddr) error {
+	folder, err := c.OpenFD(unix.AT_FDCWD)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(folder)
-	b.binding.RLock()
-	defer b.binding.RUnlock()
+	b.rulesetInUse.RLock()
+	defer b.rulesetInUse.RUnlock()
 	list := sys.NewList(80)
 	pid1.DropPrivileges(list)
 	list.Add(unix.SYS_LANDLOCK_RESTRICT_SELF, sys.Int(b.Ruleset))
@@ -76,13 +85,15 @@ func (b *Broker) bindConfined(c *call, s socket, to address) error {
 	return list.RunInChild()
 }
 
-func openSocket(c *call, name string) (file int, identity boundSocket, path string, err error) {
-	if file, err = c.lookUp(unix.AT_FDCWD, name, 0); err != nil {
+func openSocket(c *notify.Call, name string) (file int, identity boundSocket, path string, err error) {
+	file, err = c.OpenPath(unix.AT_FDCWD, name, 0)
+	if err != nil {
 		return -1, identity, "", err
 	}
 	var stat unix.Stat_t
-	if err = unix.Fstat(file, &stat); err == nil {
-		path, err = os.Readlink(byDescriptor(file))
+	err = unix.Fstat(file, &stat)
+	if err == nil {
+		path, err = os.Readlink(notify.PathOfFD(file))
 	}
 	if err != nil {
 		unix.Close(file)
@@ -90,11 +101,12 @@ func openSocket(c *call, name string) (file int, identity boundSocket, path stri
 	return file, boundSocket{stat.Dev, stat.Ino, stat.Mtim}, path, err
 }
 
-func (b *Broker) connectUnix(c *call, s socket, to address) error {
+func (b *Broker) connectUnix(c *notify.Call, s socket, to notify.Sockaddr) error {
 	name, err := b.unixName(to)
 	if err != nil {
 		return err
-	} else if name[0] == 0 {
+	}
+	if name[0] == 0 {
 		return connect(s.fd, &unix.SockaddrUnix{Name: name})
 	}
 	file, identity, path, err := openSocket(c, name)
@@ -102,8 +114,9 @@ func (b *Broker) connectUnix(c *call, s socket, to address) error {
 		return err
 	}
 	defer unix.Close(file)
-	if own := b.bound.has(identity) && b.Writable(path); !own && !b.Reachable(path) {
+	own := b.bound.has(identity) && b.Writable(path)
+	if !own && !b.Reachable(path) {
 		return unix.EACCES
 	}
-	return connect(s.fd, &unix.SockaddrUnix{Name: byDescriptor(file)})
+	return connect(s.fd, &unix.SockaddrUnix{Name: notify.PathOfFD(file)})
 }

@@ -1,0 +1,5 @@
+//go:build linux && !amd64
+
+package broker
+
+func legacyChanges() map[int]change { return nil }

@@ -1,0 +1,5 @@
+//go:build linux && !amd64
+
+package observe
+
+func legacyPathArgs() map[int][]pathArg { return nil }
