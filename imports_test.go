@@ -17,18 +17,18 @@ type layer struct{ packages, uses string }
 // Data flows from profile to policy to plan to backend, and no import may point against it.
 // docs/architecture.md has the same layers.
 var layers = map[string]layer{
-	"helpers": {packages: "fsutil textutil event netns seccomp workspace/git supervisor/tty " +
+	"helpers": {packages: "caller fsutil textutil event netns seccomp workspace/git supervisor/tty " +
 		"linux/forkexec linux/hostcheck linux/landlock linux/startlimit"},
 	"profile":  {"profiles", ""},
 	"rules":    {"mount filter", "profile rules"},
 	"services": {"workspace supervisor/control supervisor/limits", "profile rules services"},
 	"contract": {"backend", "rules services"},
-	"policy":   {"policy tools/check", "profile rules services contract policy"},
+	"policy":   {"policy", "profile rules services policy"},
 	// Neither of these two sees a profile or the policy, and no backend sees another.
 	"machinery": {"linux supervisor backend/namespaces backend/seatbelt/sbpl", "rules services contract machinery"},
 	"backends":  {"backend/native backend/bwrap backend/landlock backend/seatbelt", "rules services contract machinery"},
 	"api":       {"sandbox", "profile rules services contract policy machinery backends"},
-	"tools":     {"tools tools/check/roster", "profile rules services policy api tools"},
+	"tools":     {"tools", "profile rules services policy api tools"},
 	// It runs a command through the API alone. Of the machinery it needs signals, to die by one.
 	"cli": {"cli", "profile rules services policy machinery api tools"},
 	// What they do, a user's program can.

@@ -62,11 +62,11 @@ func (r *run) build(b *backend.Backend) (err error) {
 
 // specFor puts the private folders and the gateway where a backend can have them.
 func specFor(b *backend.Backend, p *policy.Policy, command backend.Command, id string, loopback filter.Loopback) (*backend.Spec, policy.Environment) {
-	spec := &backend.Spec{Command: command, Plan: p.Plan, Paths: p.Files, Run: id, Loopback: loopback}
+	spec := &backend.Spec{Command: command, Plan: p.Plan, Paths: p.Files, CallersPath: p.Caller.Path(), Run: id, Loopback: loopback}
 	site := p.UsualSite()
 	spec.Dir, site.Proxy = p.Workdir, cmp.Or(loopback.Proxy, site.Proxy)
 	if b.Mountless {
-		spec.Scratch = private.Name(id)
+		spec.Scratch = p.Scratch(id)
 		site.Own = spec.Scratch.Own()
 		for path, standIn := range map[*string]string{&site.Home: cmp.Or(p.Plan.HomeSource, spec.Scratch.Home()), &site.Temporary: spec.Scratch.Temporary()} {
 			if verdict := p.Files.Read(*path); verdict.Private {

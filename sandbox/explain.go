@@ -3,6 +3,8 @@ package sandbox
 import (
 	"fmt"
 	"strings"
+
+	"github.com/carrel-sandbox/carrel/internal/policy/explain"
 )
 
 // Explain says whether the profile allows an act, and by which rule. kind is
@@ -14,11 +16,11 @@ func (c *Cmd) Explain(kind, target string) (allowed bool, answer Denial, err err
 	case err != nil:
 		return false, answer, err
 	case kind == "read" || kind == "write":
-		a := p.Judge(target, kind == "write")
-		if kind == "write" && p.IsScratch(a.Path) {
-			a.Allowed, a.Why, a.Mend = true, "the folder is private, so the host does not get the file", ""
+		a := explain.Path(p, target, kind == "write")
+		if kind == "write" && explain.IsScratch(p, a.Path) {
+			a.Allowed, a.Why, a.Remedy = true, "the folder is private, so the host does not get the file", ""
 		}
-		return a.Allowed, Denial{Kind: kind, Target: a.Path, Rule: a.Why, Mend: a.Mend}, nil
+		return a.Allowed, Denial{Kind: kind, Target: a.Path, Rule: a.Why, Mend: a.Remedy}, nil
 	case kind == "connect":
 		d, err := p.Hosts.Explain(target)
 		return d.Allowed, Denial{Kind: kind, Target: d.Target, Rule: d.Rule, Mend: d.Mend}, err

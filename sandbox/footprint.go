@@ -3,16 +3,15 @@ package sandbox
 import (
 	"encoding/json"
 
-	"github.com/carrel-sandbox/carrel/internal/tools/check"
-	"github.com/carrel-sandbox/carrel/internal/workspace/private"
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 )
 
 // footprint answers `carrel check --running`.
 func (r *run) footprint() json.RawMessage {
-	site := check.Site{SharedLoopback: r.backend.SharedLoopback}
+	site := footprint.Site{SharedLoopback: r.backend.SharedLoopback}
 	if r.backend.Mountless {
-		site.Private = private.Name(r.id)
+		site.Private = r.policy.Scratch(r.id)
 	}
-	encoded, _ := json.Marshal(check.Of(r.now(), site)) // it is plain data
+	encoded, _ := json.Marshal(footprint.Of(r.now(), site)) // it is plain data
 	return encoded
 }

@@ -175,7 +175,7 @@ func (r *run) grantPath(path string, write bool) error {
 	if addition != nil {
 		// First, so that no name can appear unseen.
 		added := slices.DeleteFunc(slices.Clone(next.Files.Protected()), func(p mount.Protected) bool { return p.Grant != addition.Grant.Path })
-		watch := protected.Start(added, r.cmd.Profile.Filesystem.Quarantine.On, r.hold(), r.recordFinding)
+		watch := protected.Start(added, r.policy.Quarantine, r.hold(), r.recordFinding)
 		if len(addition.Tree.Guards) > 0 {
 			r.job.Guard()
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/internal/workspace/protected"
@@ -146,7 +147,7 @@ func (r *recorder) recordFinding(f protected.Finding) {
 
 func (r *recorder) recordRefusal(cause error, usage syscall.Rusage) {
 	if r.log == nil && r.source.Profile != nil {
-		_ = r.openLog(policy.LogOfRefused(r.source.Profile)) // the cause matters more
+		_ = r.openLog(policy.LogOfRefused(r.source.Profile, caller.New(r.source.Env, r.source.Dir))) // the cause matters more
 	}
 	_ = r.recordExit(Result{}, cause, usage)
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/policy"
+	"github.com/carrel-sandbox/carrel/internal/policy/program"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/signals"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/stdio"
@@ -90,11 +92,11 @@ func (r *run) launch(ctx context.Context) error {
 	if r.recordStart(r.backend.Title() + r.holds()); ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	r.watch = protected.Start(r.policy.Files.Protected(), r.cmd.Profile.Filesystem.Quarantine.On, r.hold(), r.recordFinding)
+	r.watch = protected.Start(r.policy.Files.Protected(), r.policy.Quarantine, r.hold(), r.recordFinding)
 	r.setRunning(true)
 	err = r.box.Start()
 	if refused, ok := errors.AsType[backend.ExecError](err); ok {
-		return r.policy.ExplainExec(r.command.Program, refused.Errno)
+		return program.Lookup{Policy: r.policy}.ExplainExec(r.command.Program, refused.Errno)
 	} else if err == nil {
 		r.startLimits()
 		r.stdio.Start()
@@ -128,7 +130,7 @@ func (r *run) prepare() (choices []*backend.Backend, err error) {
 		return nil, err
 	}
 	r.warn(r.policy.SecretWarnings()...)
-	program, notice, err := r.policy.FindProgram(c.Args[0])
+	path, notice, err := program.Lookup{Policy: r.policy}.Find(c.Args[0])
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +143,7 @@ func (r *run) prepare() (choices []*backend.Backend, err error) {
 		r.job.Guard()
 	}
 	r.command = backend.Command{
-		Program: program, Args: c.Args, Files: r.stdio.Files, Foreground: tty != nil && tty.StartsInForeground(), Ignored: signals.Ignored(),
+		Program: path, Args: c.Args, Files: r.stdio.Files, Foreground: tty != nil && tty.StartsInForeground(), Ignored: signals.Ignored(),
 	}
 	return choices, nil
 }
@@ -156,7 +158,7 @@ func (c *Cmd) resolve() ([]*backend.Backend, *policy.Policy, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := policy.Resolve(c.Profile, systemOf(choices[0]))
+	p, err := policy.Resolve(c.Profile, caller.New(c.Env, c.Dir), systemOf(choices[0]))
 	return choices, p, err
 }
 

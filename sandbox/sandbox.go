@@ -21,14 +21,14 @@ import (
 	"time"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/policy"
+	"github.com/carrel-sandbox/carrel/internal/policy/program"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 // Start's error wraps one of these if the sandbox stood but the command could not run.
 var (
 	ErrNotFound      = exec.ErrNotFound
-	ErrNotExecutable = policy.ErrNotExecutable
+	ErrNotExecutable = program.ErrNotExecutable
 )
 
 // The exit statuses that carrel gives when the command gave none.
@@ -52,10 +52,15 @@ func Status(err error) int {
 
 // Cmd is a command to run in a sandbox. It can be started once.
 type Cmd struct {
-	// Profile may be shared by many commands, and must not change while one of them runs.
+	// Profile may be shared by many commands, and must not change while one of them starts.
 	Profile *profiles.Profile
 	// Args is the command and its arguments. The command is looked up on the PATH inside.
 	Args []string
+	// Env and Dir are the caller's environment and working directory, which the profile is resolved against.
+	// As in os/exec, nil and "" stand for this process's. The profile's env rules filter Env, and its workdir,
+	// if it has one, is where the command starts.
+	Env []string
+	Dir string
 
 	// Stdin, Stdout and Stderr are /dev/null if nil. A terminal is replaced by a private one.
 	Stdin          io.Reader

@@ -4,6 +4,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/policy/explain"
 )
 
 // Access is something that the command is about to do, allowed or not.
@@ -39,12 +40,13 @@ func (r *run) observer(spec *backend.Spec, mountless bool) func(backend.Access) 
 		if !r.cmd.Trace {
 			return
 		}
-		if answer, hidden := r.now().Hides(access); hidden {
+		use := explain.Access{Act: string(access.Act), Path: access.Path, Root: access.Root}
+		if answer, refused := explain.Refused(r.now(), use); refused {
 			kind := event.Read
 			if access.Act.Writes() {
 				kind = event.Write
 			}
-			r.addDenial(Denial{Kind: string(kind), Target: answer.Path, Rule: answer.Why, Mend: answer.Mend})
+			r.addDenial(Denial{Kind: string(kind), Target: answer.Path, Rule: answer.Why, Mend: answer.Remedy})
 			r.record(event.Record{Kind: kind, Target: answer.Path, Verdict: event.Deny, Rule: answer.Why})
 		}
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // Hostname is the machine's name inside, where a backend can set it.
-const Hostname = "carrel"
+const Hostname = private.Hostname
 
 // Backend is one way to build a sandbox.
 type Backend struct {
@@ -57,6 +57,8 @@ type Spec struct {
 	Plan    *mount.Plan
 	Paths   *mount.Policy
 	Gateway *filter.Gateway
+	// CallersPath is where a backend looks for a program that it needs.
+	CallersPath []string
 	// Run is the run's id.
 	Run string
 	// Scratch is set for a Mountless backend, and Loopback for a SharedLoopback one.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/internal/tools/learn"
 	"github.com/carrel-sandbox/carrel/internal/tools/srt"
@@ -98,5 +99,5 @@ func resolve(references ...string) (*policy.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return policy.Resolve(profile, map[string]mount.System{"linux": mount.Linux, "darwin": mount.MacOS}[runtime.GOOS])
+	return policy.Resolve(profile, caller.Self(), map[string]mount.System{"linux": mount.Linux, "darwin": mount.MacOS}[runtime.GOOS])
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -23,11 +23,11 @@ type account struct {
 // spareHome serves a caller with no home of their own, as in many containers.
 const spareHome = "/tmp/home"
 
-func currentAccount() account {
-	a := account{uid: os.Geteuid(), gid: os.Getegid(), name: "agent", group: "agent", home: os.Getenv("HOME")}
+func accountOf(who Caller) account {
+	a := account{uid: who.UID, gid: who.GID, name: "agent", group: "agent", home: who.Getenv("HOME")}
 	if found, err := user.LookupId(strconv.Itoa(a.uid)); err == nil {
 		a.name, a.home = found.Username, cmp.Or(a.home, found.HomeDir)
-	} else if name := os.Getenv("USER"); name != "" && name != "root" {
+	} else if name := who.Getenv("USER"); name != "" && name != "root" {
 		a.name = name // the account is in LDAP or the like
 	}
 	if found, err := user.LookupGroupId(strconv.Itoa(a.gid)); err == nil {
@@ -55,7 +55,7 @@ func (a account) etcFiles() []mount.File {
 	return []mount.File{
 		{Path: "/etc/passwd", Text: passwd},
 		{Path: "/etc/group", Text: group},
-		{Path: "/etc/hosts", Text: "127.0.0.1 localhost " + backend.Hostname + "\n::1 localhost ip6-localhost\n"},
+		{Path: "/etc/hosts", Text: "127.0.0.1 localhost " + private.Hostname + "\n::1 localhost ip6-localhost\n"},
 		{Path: "/etc/resolv.conf", Text: "nameserver " + filter.NameServer + "\nsearch .\n"},
 	}
 }

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/workspace/private"
+	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -46,16 +47,16 @@ type Site struct {
 
 // UsualSite is that of a backend with namespaces.
 func (p *Policy) UsualSite() Site {
-	return Site{Home: p.home, Temporary: p.temporary, Own: private.OwnFolder, Proxy: fmt.Sprintf("http://localhost:%d", filter.HTTPPort)}
+	return Site{Home: p.Home, Temporary: p.temporary, Own: private.OwnFolder, Proxy: fmt.Sprintf("http://localhost:%d", filter.HTTPPort)}
 }
 
 // Environment returns the command's variables. carrel's own win over a pattern
 // in env.pass, so "*" cannot bring in the password of the caller's proxy.
 func (p *Policy) Environment(site Site) Environment {
 	env, own := maps.Clone(p.passed), ownVariables(p.Name, site)
-	own["HOME"], own["PATH"] = site.Home, p.path
+	own["HOME"], own["PATH"] = site.Home, p.Path
 	maps.Copy(own, trustVariables(p.rootsInside(), site.Own))
-	if p.hasGitSettings {
+	if p.HasGitSettings {
 		own["GIT_CONFIG_SYSTEM"] = site.Own + gitSettingsName
 	} else if site.Own != private.OwnFolder && !p.Files.Read("/etc/gitconfig").Allowed {
 		own["GIT_CONFIG_NOSYSTEM"] = "1" // git stops where a closed file gives EACCES and not ENOENT
@@ -79,7 +80,7 @@ func (r *resolver) resolveEnvironment(p *Policy) error {
 		}
 	}
 	p.passed, p.set = Environment{}, map[string]string{}
-	for _, entry := range os.Environ() {
+	for _, entry := range r.caller.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
 		if matchesAny(r.profile.Env.Deny, name) {
 			continue
@@ -97,7 +98,7 @@ func (r *resolver) resolveEnvironment(p *Policy) error {
 		p.set[set.Name] = set.Value
 	}
 	r.hideSecrets(p)
-	p.path = cmp.Or(p.set["PATH"], strings.Join(p.visiblePath(), ":"))
+	p.Path = cmp.Or(p.set["PATH"], strings.Join(p.visiblePath(), ":"))
 	return nil
 }
 
@@ -120,4 +121,18 @@ func ownVariables(agent string, site Site) map[string]string {
 		own[name], own[strings.ToLower(name)] = value, value
 	}
 	return own
+}
+
+// visiblePath is the caller's PATH without the folders that do not exist inside.
+func (p *Policy) visiblePath() []string {
+	return slices.DeleteFunc(p.Caller.Path(), func(folder string) bool {
+		if !filepath.IsAbs(folder) {
+			return false
+		}
+		verdict := p.Files.Read(folder)
+		// A folder is there too if only some programs in it are granted.
+		return !verdict.Allowed && !slices.ContainsFunc(p.Plan.Steps, func(step mount.Step) bool {
+			return !step.IsFolder && filepath.Dir(step.Path) == verdict.Path
+		})
+	})
 }

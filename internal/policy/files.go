@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
-	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -17,7 +17,7 @@ func (r *resolver) resolveFiles(system mount.System, callersPath []string) (*mou
 		return nil, err
 	}
 	settings := r.profile.Filesystem
-	request := mount.Request{Home: r.user.home, Unprotect: settings.Unprotect, Workdir: r.workdir, Getenv: os.Getenv}
+	request := mount.Request{Home: r.user.home, Unprotect: settings.Unprotect, Workdir: r.workdir, Getenv: r.caller.Getenv}
 	var err error
 	if request.ProtectDepth, err = protectDepth(settings.ProtectDepth); err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func (r *resolver) ownFiles() ([]mount.Rule, error) {
 	if binary, err := os.Executable(); err == nil {
 		protect(binary, OwnBinary, mount.Optional)
 	}
-	if folder := control.Folder(); folder != "" {
+	if folder := private.RuntimeFolder(r.caller.UID); folder != "" {
 		rules = append(rules, mount.Rule{Effect: mount.DenyRead, Path: folder, Presence: mount.Optional, Final: true, Origin: profiles.Origin{Key: "carrel's run-time folder"}})
 	}
 	if r.profile.Log.Value != "" {

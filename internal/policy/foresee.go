@@ -17,8 +17,8 @@ const nameVariable = "${name}"
 // Foresee is Resolve for an agent that may not have been set up yet. What its
 // profile names by ${name} and the host lacks is taken for an empty folder, and
 // returned. The policy is only for reports.
-func Foresee(profile *profiles.Profile, system mount.System, survey *mount.Survey) (p *Policy, missing []string, err error) {
-	r, err := newResolver(profile)
+func Foresee(profile *profiles.Profile, who Caller, system mount.System, survey *mount.Survey) (p *Policy, missing []string, err error) {
+	r, err := newResolver(profile, who)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -21,13 +21,14 @@ func (r *resolver) gitIdentity(p *Policy) []mount.File {
 		return nil
 	}
 	var answer []byte
-	if git := p.Files.TrustedProgram("git", p.callersPath); git != "" {
+	if git := p.Files.TrustedProgram("git", r.caller.Path()); git != "" {
 		// An agent can make git wait, by putting a FIFO in its repository.
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
 		// In the working directory, for includeIf. --global leaves out what the agent has written there.
 		ask := exec.CommandContext(ctx, git, "config", "--global", "--includes", "--null", "--get-regexp", `^(user\.(name|email)|init\.defaultbranch)$`)
 		ask.Dir = p.Workdir
+		ask.Env = r.caller.Environ()
 		answer, _ = ask.Output() // with no identity, git inside says so itself
 	}
 	settings := "# The caller's identity, from carrel.\n"
@@ -38,6 +39,6 @@ func (r *resolver) gitIdentity(p *Policy) []mount.File {
 			settings += fmt.Sprintf("[%s]\n\t%s = \"%s\"\n", section, name, quote(value))
 		}
 	}
-	p.hasGitSettings = true
+	p.HasGitSettings = true
 	return []mount.File{{Path: private.OwnFolder + gitSettingsName, Text: settings}}
 }

@@ -42,7 +42,7 @@ func (p *Policy) WithPath(path profiles.Path, write bool) (*Policy, *mount.Addit
 	}
 	next.source.granted = append(slices.Clip(p.source.granted), rule)
 	var err error
-	if next.Files, err = next.source.resolveFiles(p.source.system, p.callersPath); err != nil {
+	if next.Files, err = next.source.resolveFiles(p.source.system, p.Caller.Path()); err != nil {
 		return nil, nil, err
 	}
 	if _, err := next.source.locateSecretFiles(next.Files); err != nil {

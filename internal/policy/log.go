@@ -31,12 +31,12 @@ func (r *resolver) resolveLog(files *mount.Policy) (string, error) {
 
 // LogOfRefused returns the agent's name and log for a profile that does not
 // resolve. With no policy to say which links are safe, it follows none.
-func LogOfRefused(profile *profiles.Profile) (name, log string) {
+func LogOfRefused(profile *profiles.Profile, who Caller) (name, log string) {
 	name, err := profile.AgentName()
 	if err != nil || profile.Log.Value == "" {
 		return "", ""
 	}
-	if log, err = (&resolver{profile: profile}).location(profile.Log); err != nil {
+	if log, err = (&resolver{profile: profile, caller: who}).location(profile.Log); err != nil {
 		return "", ""
 	}
 	return name, filepath.Clean(log)

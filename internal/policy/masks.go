@@ -2,7 +2,6 @@ package policy
 
 import (
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -102,7 +101,7 @@ func (r *resolver) maskVariables(p *Policy) {
 		if s.Extract.Value == "" || s.FromEnv.Value == "" {
 			continue
 		}
-		if text, ok := p.masked(os.Getenv(s.FromEnv.Value), s); ok {
+		if text, ok := p.masked(r.caller.Getenv(s.FromEnv.Value), s); ok {
 			delete(p.set, s.Name)
 			p.passed[s.Name] = Variable{Value: text, Passed: true}
 		}

@@ -6,18 +6,26 @@ import (
 	"cmp"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
+
+// Caller is the environment, working directory and user that a profile is resolved for.
+type Caller = caller.Caller
+
+// Scratch names the folder that a run has on a backend without mounts.
+func (p *Policy) Scratch(run string) private.Folder {
+	return private.Name(p.Caller.Getenv("TMPDIR"), run)
+}
 
 // Policy is all that one sandbox may do.
 type Policy struct {
@@ -36,16 +44,15 @@ type Policy struct {
 	// Log is a canonical path, the name of a descriptor, or empty.
 	Log string
 
+	Caller                     Caller
+	Home, Path                 string
+	HasGitSettings, Quarantine bool
+
 	source      *resolver
-	home        string
 	temporary   string
-	callersPath []string
-	// path is the PATH inside.
-	path           string
-	hasGitSettings bool
-	secretValue    func(profiles.Secret) (string, error)
-	passed         Environment
-	set            map[string]string
+	secretValue func(profiles.Secret) (string, error)
+	passed      Environment
+	set         map[string]string
 }
 
 // resolver holds what the parts of a policy are resolved against.
@@ -55,6 +62,7 @@ type resolver struct {
 	// workdir is absolute, but still spelled as it was written.
 	workdir string
 	user    account
+	caller  Caller
 	system  mount.System
 	// granted are the rules that were added while the sandbox ran.
 	granted []mount.Rule
@@ -65,8 +73,8 @@ type resolver struct {
 
 // Resolve reads the host's files and this process's environment, and changes nothing.
 // system is the one whose own files filesystem.system stands for.
-func Resolve(profile *profiles.Profile, system mount.System) (*Policy, error) {
-	r, err := newResolver(profile)
+func Resolve(profile *profiles.Profile, who Caller, system mount.System) (*Policy, error) {
+	r, err := newResolver(profile, who)
 	if err != nil {
 		return nil, err
 	}
@@ -77,11 +85,11 @@ func (r *resolver) resolve(system mount.System) (*Policy, error) {
 	profile := r.profile
 	var err error
 	r.system = system
-	p := &Policy{Name: r.name, source: r, home: r.user.home, temporary: cmp.Or(profile.Filesystem.Temporary.Value, "/tmp"), callersPath: callersPath()}
+	p := &Policy{Name: r.name, source: r, Home: r.user.home, temporary: cmp.Or(profile.Filesystem.Temporary.Value, "/tmp"), Caller: r.caller, Quarantine: profile.Filesystem.Quarantine.On}
 	if p.Hosts, err = filter.Compile(profile.Network, r.lookUp); err != nil {
 		return nil, err
 	}
-	if p.Files, err = r.resolveFiles(system, p.callersPath); err != nil {
+	if p.Files, err = r.resolveFiles(system, r.caller.Path()); err != nil {
 		return nil, err
 	}
 	if p.Workdir, err = r.checkWorkdir(p.Files); err != nil {
@@ -107,12 +115,12 @@ func (r *resolver) resolve(system mount.System) (*Policy, error) {
 	return p, r.resolveEnvironment(p)
 }
 
-func newResolver(profile *profiles.Profile) (*resolver, error) {
+func newResolver(profile *profiles.Profile, who Caller) (*resolver, error) {
 	name, err := profile.AgentName()
 	if err != nil {
 		return nil, err
 	}
-	r := &resolver{profile: profile, name: name, user: currentAccount()}
+	r := &resolver{profile: profile, name: name, caller: who, user: accountOf(who)}
 	r.workdir, err = r.location(profile.Workdir)
 	return r, err
 }
@@ -121,7 +129,7 @@ func (r *resolver) lookUp(variable string) string {
 	if variable == "name" {
 		return r.profile.NameInPaths()
 	}
-	return os.Getenv(variable)
+	return r.caller.Getenv(variable)
 }
 
 // location resolves a setting that starts at its profile's folder, or else at the caller's.
@@ -132,10 +140,7 @@ func (r *resolver) location(setting profiles.Text) (string, error) {
 	}
 	base := setting.Origin.Folder
 	if base == "" {
-		// Not $PWD, which may be spelled through a link that the agent can change.
-		if base, err = syscall.Getwd(); err != nil {
-			return "", fmt.Errorf("cannot find the working directory: %w; change to one that exists", err)
-		}
+		return r.caller.Abs(path)
 	}
 	return join(base, path), nil
 }

@@ -89,7 +89,7 @@ func (r *resolver) resolveSecrets(p *Policy) error {
 		if err := r.checkSecret(s); err != nil {
 			return err
 		}
-		fromEnv[s.Name] = os.Getenv(s.FromEnv.Value)
+		fromEnv[s.Name] = r.caller.Getenv(s.FromEnv.Value)
 	}
 	if p.SecretFiles, err = r.locateSecretFiles(p.Files); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
@@ -53,7 +54,7 @@ func (b *bench) contestants() []contestant {
 
 // bwrapOnSamePaths shows what carrel shows, with no filter and no gateway.
 func (b *bench) bwrapOnSamePaths() contestant {
-	plan := must(policy.Resolve(must(profiles.Load(b.write("same.yaml", agentProfile))), mount.Linux)).Plan
+	plan := must(policy.Resolve(must(profiles.Load(b.write("same.yaml", agentProfile))), caller.Self(), mount.Linux)).Plan
 	args := []string{b.bwrap, "--unshare-all"}
 	for _, step := range plan.Steps {
 		args = append(args, map[mount.Op][]string{

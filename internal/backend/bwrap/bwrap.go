@@ -9,9 +9,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
@@ -31,7 +30,7 @@ type installed struct {
 }
 
 func findFor(spec *backend.Spec) (installed, error) {
-	path := spec.Paths.TrustedProgram("bwrap", append(filepath.SplitList(os.Getenv("PATH")), "/usr/bin"))
+	path := spec.Paths.TrustedProgram("bwrap", append(slices.Clip(spec.CallersPath), "/usr/bin"))
 	if path == "" {
 		return installed{}, backend.Unavailable{Cause: errors.New("bwrap is not on PATH, or only where the command can write"), Mend: "install the package bubblewrap, outside the write grants"}
 	}

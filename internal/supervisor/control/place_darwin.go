@@ -12,21 +12,20 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 )
 
-// Folder returns the folder that no sandbox may see. It depends on no variable,
-// so that every run hides the same one, and is short, as a socket's path must be.
-func Folder() string { return fmt.Sprintf("/private/tmp/carrel-%d", os.Geteuid()) }
+func folder() string { return private.RuntimeFolder(os.Geteuid()) }
 
-func place() string { return Folder() + "/" }
+func place() string { return folder() + "/" }
 
 func prepare() error {
-	if err := os.Mkdir(Folder(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(folder(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	var stat unix.Stat_t
-	if err := unix.Lstat(Folder(), &stat); err != nil || int(stat.Uid) != os.Geteuid() || stat.Mode != syscall.S_IFDIR|0o700 {
-		return fmt.Errorf("%s is not a private folder of yours; remove it", Folder())
+	if err := unix.Lstat(folder(), &stat); err != nil || int(stat.Uid) != os.Geteuid() || stat.Mode != syscall.S_IFDIR|0o700 {
+		return fmt.Errorf("%s is not a private folder of yours; remove it", folder())
 	}
 	return nil
 }
@@ -42,7 +41,7 @@ func listening() ([]string, error) {
 	if err := prepare(); err != nil {
 		return nil, err
 	}
-	folder, err := os.Open(Folder())
+	folder, err := os.Open(folder())
 	if err != nil {
 		return nil, err
 	}

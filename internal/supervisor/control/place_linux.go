@@ -11,9 +11,6 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
-// Folder returns the folder that no sandbox may see. On Linux there is none.
-func Folder() string { return "" }
-
 // place is in the abstract namespace, which belongs to the host's network. No
 // grant of a path can show such a socket, and it vanishes with its process.
 func place() string { return fmt.Sprintf("@carrel/%d/", os.Geteuid()) }

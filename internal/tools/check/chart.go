@@ -3,6 +3,8 @@ package check
 import (
 	"iter"
 	"strings"
+
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 )
 
 // chart holds every agent's zones and stakes by path. Asking it about a path
@@ -20,7 +22,7 @@ type place struct {
 
 // presence is one agent's zone.
 type presence struct {
-	*Zone
+	*footprint.Zone
 	agent int
 	// These compare it with the agent's zone that it lies in.
 	opensRead, opensWrite, writesAbove bool
@@ -28,8 +30,8 @@ type presence struct {
 	inWorkspace bool
 }
 
-func (p *presence) strongest() (Act, Rule) {
-	if p.Write.given() {
+func (p *presence) strongest() (Act, footprint.Rule) {
+	if p.Write.Given() {
 		return Write, p.Write
 	}
 	return Read, p.Read
@@ -39,21 +41,21 @@ func (p *presence) strongest() (Act, Rule) {
 func (p *presence) replaces(path string) bool { return p.Path != path || p.writesAbove }
 
 type heldStake struct {
-	*Stake
+	*footprint.Stake
 	agent       int
 	ownerWrites bool
 }
 
-func newChart(agents []Footprint) *chart {
+func newChart(agents []footprint.Footprint) *chart {
 	c := &chart{places: map[string]*place{}, decided: make([]string, len(agents))}
-	own := map[string]*Zone{}
-	deepest := func(path string) *Zone {
+	own := map[string]*footprint.Zone{}
+	deepest := func(path string) *footprint.Zone {
 		for folder := range ascent(path) {
 			if zone := own[folder]; zone != nil {
 				return zone
 			}
 		}
-		return &Zone{}
+		return &footprint.Zone{}
 	}
 	for agent, f := range agents {
 		clear(own)
@@ -64,16 +66,16 @@ func newChart(agents []Footprint) *chart {
 			outer := deepest(parent(path))
 			here, inWorkspace := c.place(path), false
 			for folder := range ascent(parent(path)) {
-				inWorkspace = inWorkspace || own[folder] != nil && own[folder].Write.given() && own[folder].Read == zone.Read
+				inWorkspace = inWorkspace || own[folder] != nil && own[folder].Write.Given() && own[folder].Read == zone.Read
 			}
 			here.zones = append(here.zones, &presence{
-				Zone: zone, agent: agent, writesAbove: outer.Write.given(), inWorkspace: inWorkspace,
-				opensRead: zone.Read != outer.Read, opensWrite: zone.Write != outer.Write && zone.Write.given(),
+				Zone: zone, agent: agent, writesAbove: outer.Write.Given(), inWorkspace: inWorkspace,
+				opensRead: zone.Read != outer.Read, opensWrite: zone.Write != outer.Write && zone.Write.Given(),
 			})
 		}
 		for i, stake := range f.Stakes {
 			if here := c.place(stake.Path); !here.repeats(agent, stake) {
-				here.stakes = append(here.stakes, heldStake{&f.Stakes[i], agent, deepest(stake.Path).Write.given()})
+				here.stakes = append(here.stakes, heldStake{&f.Stakes[i], agent, deepest(stake.Path).Write.Given()})
 			}
 		}
 	}
@@ -88,7 +90,7 @@ func (c *chart) place(path string) *place {
 }
 
 // repeats is true where several of an agent's rules lead through one link, say.
-func (p *place) repeats(agent int, stake Stake) bool {
+func (p *place) repeats(agent int, stake footprint.Stake) bool {
 	if len(p.stakes) == 0 {
 		return false
 	}
@@ -106,10 +108,10 @@ func (c *chart) at(path string) (readers, writers []*presence) {
 			if c.decided[zone.agent] == path {
 				continue
 			}
-			if c.decided[zone.agent] = path; zone.Read.given() {
+			if c.decided[zone.agent] = path; zone.Read.Given() {
 				readers = append(readers, zone)
 			}
-			if zone.Write.given() {
+			if zone.Write.Given() {
 				writers = append(writers, zone)
 			}
 		}

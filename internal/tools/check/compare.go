@@ -1,15 +1,21 @@
+// Package check finds where one agent can reach another.
+//
+// It compares paths, not inodes: a hard link or a bind mount that the host made
+// between two workspaces is not seen. Nor is a service that both agents may call.
 package check
 
 import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 )
 
 // comparison is the work of Compare. Agents are known by their index.
 type comparison struct {
 	Report
-	agents []Footprint
+	agents []footprint.Footprint
 	// identity is equal for the runs of one agent.
 	identity []int
 	// asked holds the rules for which askForMark has warned.
@@ -21,7 +27,7 @@ type comparison struct {
 // A `shared` mark counts only on the rule of the agent that is reached, so that
 // no profile can excuse its own reach. The one exception is a writer that
 // fills a folder of its own which another reads: see askForMark.
-func Compare(agents []Footprint) Report {
+func Compare(agents []footprint.Footprint) Report {
 	c := comparison{agents: agents, asked: map[string]bool{}, Report: Report{Agents: []Entry{}, Faults: []Reach{}, Meant: []Reach{}, Warnings: []string{}}}
 	c.introduce()
 	c.compareFiles()
@@ -34,7 +40,7 @@ func Compare(agents []Footprint) Report {
 }
 
 func (c *comparison) introduce() {
-	namesakes, numbered, first, warned := map[string]int{}, map[string]int{}, map[Agent]int{}, map[string]bool{}
+	namesakes, numbered, first, warned := map[string]int{}, map[string]int{}, map[footprint.Agent]int{}, map[string]bool{}
 	for _, f := range c.agents {
 		namesakes[f.Name]++
 	}
@@ -103,7 +109,7 @@ func (c *comparison) compareZones(path string, readers, writers []*presence) {
 			switch {
 			case !meant || act == Write || rule.Shared:
 			case other.inWorkspace: // its git hooks, say, which it cannot write itself
-				c.add(owner.agent, other.agent, Reach{Act: Write, What: Writable, Target: path, FromRule: owner.Write.Text, ToRule: rule.Text}, false)
+				c.add(owner.agent, other.agent, Reach{Act: Write, What: footprint.Writable, Target: path, FromRule: owner.Write.Text, ToRule: rule.Text}, false)
 			default:
 				c.askForMark(other.agent, owner.agent, rule, path)
 			}
@@ -113,16 +119,16 @@ func (c *comparison) compareZones(path string, readers, writers []*presence) {
 
 func (c *comparison) compareStake(held heldStake, readers, writers []*presence) {
 	others := writers
-	if held.What == Secret {
+	if held.What == footprint.Secret {
 		others = readers
-	} else if held.What == Grant && held.ownerWrites {
+	} else if held.What == footprint.Grant && held.ownerWrites {
 		return // compareZones has it
 	}
 	for _, other := range others {
-		if held.What == Link && !other.replaces(held.Path) {
+		if held.What == footprint.Link && !other.replaces(held.Path) {
 			continue
 		}
-		meant := held.What == Grant && (held.Rule.Shared || offered(other, held))
+		meant := held.What == footprint.Grant && (held.Rule.Shared || offered(other, held))
 		act, rule := other.strongest()
 		c.add(other.agent, held.agent, Reach{Act: act, What: held.What, Target: held.Path, FromRule: rule.Text, ToRule: held.Rule.Text}, meant)
 	}
@@ -135,7 +141,7 @@ func offered(writer *presence, held heldStake) bool {
 }
 
 // askForMark keeps a writer's mark from passing in silence where the reader has none.
-func (c *comparison) askForMark(reader, writer int, rule Rule, path string) {
+func (c *comparison) askForMark(reader, writer int, rule footprint.Rule, path string) {
 	if !c.asked[rule.Text] && c.identity[reader] != c.identity[writer] {
 		c.asked[rule.Text] = true
 		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: %s reads what %s writes in %s, and only the writer marks that as shared; if it is meant, mark this entry too",

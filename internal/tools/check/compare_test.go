@@ -11,7 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/policy"
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -70,7 +72,7 @@ func randomSubject(random *rand.Rand, name string, paths, links []string) subjec
 			*list = append(*list, profiles.Path{Path: path, Final: kind >= 5 && random.IntN(3) == 0, Origin: profiles.Origin{File: name, Line: line + 1}})
 		}
 		var err error
-		if s.Policy, err = policy.Resolve(profile, mount.Linux); err == nil {
+		if s.Policy, err = policy.Resolve(profile, caller.Self(), mount.Linux); err == nil {
 			return s
 		}
 	}
@@ -97,18 +99,18 @@ func TestCompareAgreesWithThePolicies(t *testing.T) {
 	outcomes := map[bool]int{}
 	for seed := range uint64(400) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		subjects, footprints := map[string]subject{}, []Footprint{}
+		subjects, footprints := map[string]subject{}, []footprint.Footprint{}
 		for _, name := range []string{"alice", "bob", "carol"} {
 			subjects[name] = randomSubject(random, name, paths, slices.Sorted(maps.Keys(links)))
-			var sent Footprint
-			must(0, json.Unmarshal(must(json.Marshal(Of(subjects[name].Policy, Site{}))), &sent))
+			var sent footprint.Footprint
+			must(0, json.Unmarshal(must(json.Marshal(footprint.Of(subjects[name].Policy, footprint.Site{}))), &sent))
 			footprints = append(footprints, sent)
 		}
 		found := map[[2]string]bool{}
 		for _, fault := range Compare(footprints).Faults {
 			found[[2]string{fault.From, fault.To}] = true
 			files, path := subjects[fault.From].Files, fault.Target
-			if fault.What == Link {
+			if fault.What == footprint.Link {
 				path = filepath.Dir(path)
 			}
 			verdict := map[Act]mount.Verdict{Read: files.Read(path), Write: files.Write(path)}[fault.Act]
@@ -132,10 +134,10 @@ func TestCompareAgreesWithThePolicies(t *testing.T) {
 
 func TestAThousandAgentsInOneFolderFitAScreenOrTwo(t *testing.T) {
 	for _, sharers := range []int{2, 30, 1000} {
-		agents := make([]Footprint, 1000)
+		agents := make([]footprint.Footprint, 1000)
 		for i := range agents {
-			rule := Rule{Text: fmt.Sprint("rule ", i)}
-			agents[i] = Footprint{Agent: Agent{Name: fmt.Sprint("agent", i)}, Zones: []Zone{{Path: fmt.Sprint("/work/", max(i, sharers-1)), Read: rule, Write: rule, What: Writable}}}
+			rule := footprint.Rule{Text: fmt.Sprint("rule ", i)}
+			agents[i] = footprint.Footprint{Agent: footprint.Agent{Name: fmt.Sprint("agent", i)}, Zones: []footprint.Zone{{Path: fmt.Sprint("/work/", max(i, sharers-1)), Read: rule, Write: rule, What: footprint.Writable}}}
 		}
 		report := Compare(agents)
 		want := sharers * (sharers - 1)

@@ -8,46 +8,9 @@ import (
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
-
-// Ports is the part of a footprint that is about the network.
-type Ports struct {
-	// Dials is filter.Rules.HostPorts, and Published are the ports that it can lead to.
-	Dials     map[uint16]string `json:"dials"`
-	Published []Port            `json:"published"`
-	// Allow and Deny are filter.Rules.AgentRules.
-	Allow    []profiles.Text   `json:"allow"`
-	Deny     []profiles.Text   `json:"deny"`
-	Accepted []filter.Accepted `json:"accepted"`
-}
-
-// Port is one of the host's loopback.
-type Port struct {
-	Number uint16 `json:"number"`
-	Rule   Rule   `json:"rule"`
-}
-
-func portsOf(rules *filter.Rules, servesOnHost bool) Ports {
-	p := Ports{Dials: rules.HostPorts(), Accepted: rules.Accepted()}
-	p.Allow, p.Deny = rules.AgentRules()
-	for _, port := range rules.Published() {
-		rule := Rule{Text: cite(port.Source.Text), Shared: port.Source.Shared}
-		if p.Published = append(p.Published, Port{port.Host, rule}); servesOnHost && port.Inside != port.Host {
-			p.Published = append(p.Published, Port{port.Inside, rule})
-		}
-	}
-	for _, accepted := range p.Accepted {
-		if servesOnHost && !slices.ContainsFunc(p.Published, func(port Port) bool { return port.Number == accepted.Port }) {
-			p.Published = append(p.Published, Port{accepted.Port, Rule{Text: cite(accepted.Caller)}})
-		}
-	}
-	return p
-}
-
-func cite(setting profiles.Text) string {
-	return describe(setting.Origin.String()) + ": " + setting.Value
-}
 
 func (c *comparison) comparePublished(from int) {
 	dials := c.agents[from].Dials
@@ -62,7 +25,7 @@ func (c *comparison) comparePublished(from int) {
 			}
 			if rule != "" {
 				target := "localhost:" + strconv.Itoa(int(port.Number))
-				c.add(from, to, Reach{Act: Connect, What: Published, Target: target, FromRule: rule, ToRule: port.Rule.Text}, port.Rule.Shared)
+				c.add(from, to, Reach{Act: Connect, What: footprint.Published, Target: target, FromRule: rule, ToRule: port.Rule.Text}, port.Rule.Shared)
 			}
 		}
 	}
@@ -85,7 +48,7 @@ func (c *comparison) compareAccepted(from int) {
 				continue
 			}
 			if decision, _ := rules.Explain(fmt.Sprintf("%s.carrel:%d", c.agents[to].Name, accepted.Port)); decision.Allowed {
-				c.add(from, to, Reach{Act: Connect, What: Accepted, Target: decision.Target, FromRule: decision.Rule, ToRule: cite(accepted.Caller)}, true)
+				c.add(from, to, Reach{Act: Connect, What: footprint.Accepted, Target: decision.Target, FromRule: decision.Rule, ToRule: footprint.Cite(accepted.Caller)}, true)
 			}
 		}
 	}

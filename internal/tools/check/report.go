@@ -1,5 +1,7 @@
 package check
 
+import "github.com/carrel-sandbox/carrel/internal/policy/footprint"
+
 // MaxListed bounds the faults, and the meant reaches, that a Report lists. A
 // thousand agents in one folder make a million.
 const MaxListed = 10_000
@@ -20,7 +22,7 @@ type Report struct {
 type Entry struct {
 	// ID is the agent's name, and a number too if others have that name.
 	ID string `json:"id"`
-	Agent
+	footprint.Agent
 	// Reaches and Reached count the faults in which it is From, and To.
 	Reaches int `json:"reaches"`
 	Reached int `json:"reached"`
@@ -38,10 +40,10 @@ const (
 
 // Reach is one way from an agent to something of another's.
 type Reach struct {
-	From string `json:"from"`
-	To   string `json:"to"`
-	Act  Act    `json:"act"`
-	What What   `json:"what"`
+	From string         `json:"from"`
+	To   string         `json:"to"`
+	Act  Act            `json:"act"`
+	What footprint.What `json:"what"`
 	// Target is a canonical path, or HOST:PORT.
 	Target   string `json:"target"`
 	FromRule string `json:"from_rule"`

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
@@ -63,10 +64,18 @@ func counted(count int, noun string) string {
 }
 
 func (r Reach) sentence() string {
-	thing := map[What]string{
-		Writable: "which %s writes", Home: "the home of %s", Private: "the private home and /tmp of %s", Grant: "a grant of %s",
-		Link: "on the way to a path of %s", Profile: "a profile of %s", Log: "the log of %s", Secret: "a secret of %s",
-		Trusted: "which %s trusts", Published: "which %s publishes", Accepted: "as %s accepts",
+	thing := map[footprint.What]string{
+		footprint.Writable:  "which %s writes",
+		footprint.Home:      "the home of %s",
+		footprint.Private:   "the private home and /tmp of %s",
+		footprint.Grant:     "a grant of %s",
+		footprint.Link:      "on the way to a path of %s",
+		footprint.Profile:   "a profile of %s",
+		footprint.Log:       "the log of %s",
+		footprint.Secret:    "a secret of %s",
+		footprint.Trusted:   "which %s trusts",
+		footprint.Published: "which %s publishes",
+		footprint.Accepted:  "as %s accepts",
 	}[r.What]
 	verb := strings.Replace(string(r.Act), "connect", "connect to", 1)
 	return fmt.Sprintf("%s can %s %s, "+thing, r.From, verb, textutil.Quote(r.Target), r.To)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/policy"
+	"github.com/carrel-sandbox/carrel/internal/policy/explain"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/internal/tools/scaffold"
 	"github.com/carrel-sandbox/carrel/profiles"
@@ -71,13 +72,13 @@ func (n *Notes) Draft(base *policy.Policy, command []string) (draft scaffold.Dra
 }
 
 // grantable leaves out what a rule denies on purpose, and /proc and /dev.
-func grantable(a policy.Answer) bool {
+func grantable(a explain.Answer) bool {
 	return a.Unlisted && !fsutil.Within(a.Path, "/dev")
 }
 
 func (n *Notes) neededWrites(base *policy.Policy, p places) (paths []string) {
 	for path := range n.written {
-		if grantable(base.Judge(path, true)) && !p.inAny(path, caches) {
+		if grantable(explain.Path(base, path, true)) && !p.inAny(path, caches) {
 			paths = append(paths, path)
 		}
 	}
@@ -86,7 +87,7 @@ func (n *Notes) neededWrites(base *policy.Policy, p places) (paths []string) {
 		folder := canonical(filepath.Dir(path))
 		// A new dotfile, or a new file in /tmp, can as well be in the private folder.
 		isScratch := folder == canonical("/tmp") || strings.HasPrefix(path, p.home+"/.") && (p.tooWide(folder) || err != nil)
-		if grantable(base.Judge(path, true)) && !isScratch && !p.inAny(path, caches) {
+		if grantable(explain.Path(base, path, true)) && !isScratch && !p.inAny(path, caches) {
 			paths = append(paths, folder)
 		}
 	}
@@ -95,7 +96,7 @@ func (n *Notes) neededWrites(base *policy.Policy, p places) (paths []string) {
 
 func (n *Notes) neededReads(base *policy.Policy, p places) (paths []string) {
 	for path := range n.read {
-		answer := base.Judge(path, false)
+		answer := explain.Path(base, path, false)
 		if _, err := os.Stat(path); err != nil || !grantable(answer) || p.inAny(answer.Path, caches) || p.tooWideFolder(answer.Path) {
 			continue
 		}
@@ -104,7 +105,7 @@ func (n *Notes) neededReads(base *policy.Policy, p places) (paths []string) {
 			continue
 		}
 		// The first link that is missing, and the file that it leads to.
-		if paths = append(paths, answer.Path); !base.Judge(canonical(path), false).Allowed {
+		if paths = append(paths, answer.Path); !explain.Path(base, canonical(path), false).Allowed {
 			paths = append(paths, canonical(path))
 		}
 	}

@@ -3,6 +3,7 @@
 package private
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,26 +14,23 @@ import (
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
-// OwnFolder is where a plan has the files that carrel generates for itself.
-const OwnFolder = "/.carrel"
-
 const prefix = "carrel-"
 
 // Folder is the canonical path of one run's scratch folder.
 type Folder string
 
-// Home stands in for the home folder.
+// Home replaces the home folder.
 func (f Folder) Home() string { return string(f) + "/home" }
 
-// Temporary stands in for /tmp.
+// Temporary replaces /tmp.
 func (f Folder) Temporary() string { return string(f) + "/tmp" }
 
-// Own stands in for OwnFolder.
+// Own replaces OwnFolder.
 func (f Folder) Own() string { return string(f) + "/own" }
 
-// Name returns the folder that a run would have.
-func Name(run string) Folder {
-	base, err := filepath.EvalSymlinks(os.TempDir())
+// Name returns the folder that a run would have. tmpdir is the caller's TMPDIR, which may be empty.
+func Name(tmpdir, run string) Folder {
+	base, err := filepath.EvalSymlinks(cmp.Or(tmpdir, "/tmp"))
 	if err != nil || !filepath.IsAbs(base) {
 		base = "/tmp"
 	}

@@ -6,15 +6,14 @@ import (
 	"runtime"
 
 	"github.com/carrel-sandbox/carrel/internal/policy"
-	"github.com/carrel-sandbox/carrel/internal/tools/check"
-	"github.com/carrel-sandbox/carrel/internal/workspace/private"
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
-// footprint resolves a profile as a run from here would. number stands in for the run's id.
-func footprint(profile *profiles.Profile, number int, survey *mount.Survey) (check.Footprint, error) {
+// footprintOf resolves a profile as a run from here would. number takes the place of the run's id.
+func footprintOf(profile *profiles.Profile, self policy.Caller, number int, survey *mount.Survey) (footprint.Footprint, error) {
 	profile.Git.Identity.On = false // it would run git for each agent, and it grants nothing
 	backend, system := profile.Backend.Value, mount.Linux
 	if backend == "seatbelt" || runtime.GOOS == "darwin" {
@@ -23,21 +22,21 @@ func footprint(profile *profiles.Profile, number int, survey *mount.Survey) (che
 	if system == mount.MacOS && runtime.GOOS != "darwin" {
 		survey = nil // a Mac's folders are imagined, and the other agents must not see them
 	}
-	p, missing, err := policy.Foresee(profile, system, survey)
+	p, missing, err := policy.Foresee(profile, self, system, survey)
 	if err != nil {
-		return check.Footprint{}, err
+		return footprint.Footprint{}, err
 	}
 	mountless := backend == "landlock" || system == mount.MacOS
 	if backend != "" || mountless {
 		if err := askBackend(profile, mountless && len(missing) == 0); err != nil {
-			return check.Footprint{}, err
+			return footprint.Footprint{}, err
 		}
 	}
-	site := check.Site{SharedLoopback: system == mount.MacOS}
+	site := footprint.Site{SharedLoopback: system == mount.MacOS}
 	if mountless {
-		site.Private = private.Name(fmt.Sprint("RUN", number))
+		site.Private = p.Scratch(fmt.Sprint("RUN", number))
 	}
-	f := check.Of(p, site)
+	f := footprint.Of(p, site)
 	for _, path := range missing {
 		f.Warnings = append(f.Warnings, filepath.Clean(path)+" does not exist yet, and is taken for an empty folder; create it before "+p.Name+" runs")
 	}

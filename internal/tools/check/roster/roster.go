@@ -12,8 +12,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/policy"
-	"github.com/carrel-sandbox/carrel/internal/tools/check"
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
@@ -21,7 +22,7 @@ import (
 
 // Roster is the agents that some profiles make.
 type Roster struct {
-	Agents  []check.Footprint
+	Agents  []footprint.Footprint
 	Invalid []Invalid
 	Notes   []string
 }
@@ -55,7 +56,7 @@ type member struct {
 	name      string
 	profile   *profiles.Profile
 	notes     srt.Notes
-	footprint check.Footprint
+	footprint footprint.Footprint
 	err       error
 }
 
@@ -73,10 +74,11 @@ func Load(references, names []string) (Roster, error) {
 	for _, m := range members {
 		r.Notes = append(r.Notes, m.notes.Warnings...)
 	}
+	self := caller.Self()
 	members = named(r.withoutBases(members), names)
 	inParallel(members, func(i int, m *member, survey *mount.Survey) {
 		if m.err == nil {
-			m.footprint, m.err = footprint(m.profile, i+1, survey)
+			m.footprint, m.err = footprintOf(m.profile, self, i+1, survey)
 			m.footprint.Profile = cmp.Or(m.footprint.Profile, m.reference) // two pipes are two agents
 		}
 	})

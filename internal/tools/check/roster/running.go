@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
-	"github.com/carrel-sandbox/carrel/internal/tools/check"
 )
 
 // AddRunning adds this user's running sandboxes. One that does not answer is
@@ -16,7 +16,7 @@ import (
 func (r *Roster) AddRunning(ctx context.Context) error {
 	const atOnce, wait = 64, 5 * time.Second
 	runs, err := control.Running()
-	footprints, failures := make([]check.Footprint, len(runs)), make([]error, len(runs))
+	footprints, failures := make([]footprint.Footprint, len(runs)), make([]error, len(runs))
 	var asking sync.WaitGroup
 	slots := make(chan struct{}, atOnce)
 	for i, run := range runs {

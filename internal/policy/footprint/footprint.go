@@ -1,10 +1,8 @@
-// Package check finds where one agent can reach another.
-//
-// It compares paths, not inodes: a hard link or a bind mount that the host made
-// between two workspaces is not seen. Nor is a service that both agents may call.
-package check
+// Package footprint lists what one agent can reach and what it has to lose, for `carrel check` to compare.
+package footprint
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -49,7 +47,8 @@ type Rule struct {
 	BuiltIn bool   `json:"built_in,omitempty"`
 }
 
-func (r Rule) given() bool { return r != Rule{} }
+// Given reports whether the rule gives access.
+func (r Rule) Given() bool { return r != Rule{} }
 
 // Stake is a canonical path that no other agent may write.
 type Stake struct {
@@ -120,7 +119,7 @@ func ruleOf(grant mount.Grant) Rule {
 	return Rule{Text: describe(grant.Origin.String()), Shared: grant.Shared, BuiltIn: grant.BuiltIn}
 }
 
-// describe stands in for the origin that a profile made in Go lacks.
+// describe supplies a text for the origin that a profile made in Go lacks.
 func describe(origin string) string {
 	if origin == "" {
 		return "its profile"
@@ -139,9 +138,8 @@ func (f *Footprint) addStake(anchor mount.Anchor, secrets []string) {
 	case rule.Effect == mount.DenyRead && slices.Contains(secrets, anchor.Path):
 		stake.What = Secret
 	case key == policy.OwnProfile:
-		if stake.What = Profile; f.Profile == "" {
-			f.Profile = anchor.Path
-		}
+		stake.What = Profile
+		f.Profile = cmp.Or(f.Profile, anchor.Path)
 	case key == policy.OwnLog:
 		stake.What = Log
 	case key == policy.OwnBinary, key == "network.ca":
@@ -154,7 +152,7 @@ func (f *Footprint) addStake(anchor mount.Anchor, secrets []string) {
 
 func warnings(p *policy.Policy) []string {
 	found := slices.Clone(p.Files.Warnings())
-	folder := filepath.Dir(string(private.Name("")))
+	folder := filepath.Dir(string(p.Scratch("")))
 	if verdict := p.Files.Read(folder); verdict.Allowed {
 		found = append(found, describe(verdict.Rule.String())+": this grants "+folder+", your TMPDIR, where each run on the landlock or seatbelt backend keeps its private home and /tmp; grant a folder inside it instead")
 	}

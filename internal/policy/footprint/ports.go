@@ -1,0 +1,48 @@
+package footprint
+
+import (
+	"slices"
+
+	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/profiles"
+)
+
+// Ports is the part of a footprint that is about the network.
+type Ports struct {
+	// Dials is filter.Rules.HostPorts, and Published are the ports that it can lead to.
+	Dials     map[uint16]string `json:"dials"`
+	Published []Port            `json:"published"`
+	// Allow and Deny are filter.Rules.AgentRules.
+	Allow    []profiles.Text   `json:"allow"`
+	Deny     []profiles.Text   `json:"deny"`
+	Accepted []filter.Accepted `json:"accepted"`
+}
+
+// Port is one of the host's loopback.
+type Port struct {
+	Number uint16 `json:"number"`
+	Rule   Rule   `json:"rule"`
+}
+
+func portsOf(rules *filter.Rules, servesOnHost bool) Ports {
+	p := Ports{Dials: rules.HostPorts(), Accepted: rules.Accepted()}
+	p.Allow, p.Deny = rules.AgentRules()
+	for _, port := range rules.Published() {
+		rule := Rule{Text: Cite(port.Source.Text), Shared: port.Source.Shared}
+		p.Published = append(p.Published, Port{port.Host, rule})
+		if servesOnHost && port.Inside != port.Host {
+			p.Published = append(p.Published, Port{port.Inside, rule})
+		}
+	}
+	for _, accepted := range p.Accepted {
+		if servesOnHost && !slices.ContainsFunc(p.Published, func(port Port) bool { return port.Number == accepted.Port }) {
+			p.Published = append(p.Published, Port{accepted.Port, Rule{Text: Cite(accepted.Caller)}})
+		}
+	}
+	return p
+}
+
+// Cite gives a setting with its origin.
+func Cite(setting profiles.Text) string {
+	return describe(setting.Origin.String()) + ": " + setting.Value
+}

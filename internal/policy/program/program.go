@@ -1,0 +1,150 @@
+// Package program finds a command as the shell inside the sandbox would, and explains why one cannot be run.
+package program
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/policy"
+	"github.com/carrel-sandbox/carrel/profiles"
+)
+
+// ErrNotExecutable is for a command that exists but that the kernel will not run.
+var ErrNotExecutable = errors.New("not executable")
+
+// failure says why a command cannot be run. It wraps exec.ErrNotFound or ErrNotExecutable.
+type failure struct {
+	kind    error
+	message string
+}
+
+func (f failure) Error() string { return f.message }
+func (f failure) Unwrap() error { return f.kind }
+
+func notFound(name, cause string) error { return failure{exec.ErrNotFound, name + ": " + cause} }
+
+// Lookup is the place from which a command is looked up.
+type Lookup struct {
+	Policy *policy.Policy
+	// Dir is the command's working directory. If empty, it is the policy's.
+	Dir string
+	// Path is the command's PATH. If empty, it is the policy's.
+	Path string
+}
+
+// Find returns the file that name stands for. notice is set if the caller's own shell would have run another file.
+func (l Lookup) Find(name string) (program, notice string, err error) {
+	if strings.Contains(name, "/") {
+		return name, "", nil
+	}
+	outside := l.search(name, l.Policy.Caller.Path(), func(string) bool { return true })
+	isHidden := outside != "" && !l.readable(outside)
+	program = l.search(name, filepath.SplitList(cmp.Or(l.Path, l.Policy.Path)), l.readable)
+	switch {
+	case program != "" && isHidden:
+		return program, fmt.Sprintf("running %s, because %s", program, l.whyHidden(outside)), nil
+	case program != "":
+		return program, "", nil
+	case isHidden:
+		return "", "", notFound(name, "not found inside: "+l.whyHidden(outside))
+	}
+	return "", "", notFound(name, "command not found")
+}
+
+// search falls back on a file that is not executable, so that the kernel reports that.
+func (l Lookup) search(name string, folders []string, visible func(path string) bool) string {
+	fallback := ""
+	for _, folder := range folders {
+		candidate := fsutil.Join(cmp.Or(folder, "."), name)
+		info, err := os.Stat(l.absolute(candidate))
+		if err != nil || info.IsDir() || !visible(candidate) {
+			continue
+		}
+		if info.Mode()&0o111 != 0 {
+			return candidate
+		}
+		fallback = cmp.Or(fallback, candidate)
+	}
+	return fallback
+}
+
+func (l Lookup) absolute(path string) string {
+	return fsutil.Join(cmp.Or(l.Dir, l.Policy.Workdir), path)
+}
+
+func (l Lookup) readable(path string) bool { return l.Policy.Files.Read(l.absolute(path)).Allowed }
+
+// whyHidden names the rule that denies a program, or the folders that it needs.
+func (l Lookup) whyHidden(path string) string {
+	verdict := l.Policy.Files.Read(l.absolute(path))
+	if verdict.Rule != (profiles.Origin{}) {
+		return fmt.Sprintf("%s is denied by %s", verdict.Path, verdict.Rule)
+	}
+	// The verdict stops at the first symlink that is missing inside. Its target is needed too.
+	folders := []string{filepath.Dir(verdict.Path)}
+	target, err := filepath.EvalSymlinks(l.absolute(path))
+	if err == nil && target != verdict.Path && !l.readable(target) {
+		folders = append(folders, filepath.Dir(target))
+	}
+	// A program in PREFIX/bin usually needs PREFIX/lib.
+	prefix, last := filepath.Split(folders[len(folders)-1])
+	if last == "bin" && !fsutil.Within(l.Policy.Home, filepath.Clean(prefix)) {
+		if _, err := os.Stat(prefix + "lib"); err == nil {
+			folders = append(folders, prefix+"lib")
+		}
+	}
+	needed := strings.Join(slices.Compact(folders), " and ")
+	return fmt.Sprintf("%s is not granted; add %s to filesystem.read", verdict.Path, needed)
+}
+
+// ExplainExec turns the kernel's refusal to execute a program into its likely cause. errno alone does not tell:
+// some backends give EACCES or EPERM for a file that others make absent.
+func (l Lookup) ExplainExec(program string, errno syscall.Errno) error {
+	_, err := os.Stat(l.absolute(program))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return notFound(program, errors.Unwrap(err).Error())
+	}
+	if !l.readable(program) {
+		return notFound(program, "not found inside: "+l.whyHidden(program))
+	}
+	if interpreter := interpreterOf(l.absolute(program)); interpreter != "" {
+		if _, err := os.Stat(l.absolute(interpreter)); err != nil {
+			return notFound(program, fmt.Sprintf("its interpreter %q does not exist", interpreter))
+		}
+		if !l.readable(interpreter) {
+			return notFound(program, "its interpreter "+l.whyHidden(interpreter))
+		}
+	}
+	if errno == syscall.ENOENT {
+		return notFound(program, "its loader is not granted; set filesystem.system, or add the loader to filesystem.read")
+	}
+	return failure{ErrNotExecutable, fmt.Sprintf("%s: cannot execute: %v", program, errno)}
+}
+
+// interpreterOf returns the program that a script's first line names, or "".
+func interpreterOf(path string) string {
+	// Non-blocking, in case the agent has put a FIFO there by now.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	start := make([]byte, 256)
+	n, _ := file.ReadAt(start, 0) // a short file is no error here
+	line, _, _ := strings.Cut(string(start[:n]), "\n")
+	command, isScript := strings.CutPrefix(line, "#!")
+	if !isScript {
+		return ""
+	}
+	interpreter, _, _ := strings.Cut(strings.TrimLeft(command, " \t"), " ")
+	return interpreter
+}
