@@ -17,7 +17,7 @@ type layer struct{ packages, uses string }
 // Data flows from profile to policy to plan to backend, and no import may point against it.
 // docs/architecture.md has the same layers.
 var layers = map[string]layer{
-	"helpers": {packages: "caller fsutil textutil event netns seccomp workspace/git supervisor/tty " +
+	"helpers": {packages: "caller fsutil textutil jsontree event netns seccomp workspace/git supervisor/tty " +
 		"linux/forkexec linux/hostcheck linux/landlock linux/startlimit"},
 	"profile":  {"profiles", ""},
 	"rules":    {"mount filter", "profile rules"},
@@ -77,6 +77,26 @@ func checkImports(t *testing.T, system, importer string, imports []string) {
 	for _, imported := range imports {
 		if other := layerOf(imported); strings.HasPrefix(imported, module) && !slices.Contains(allowed, other) {
 			t.Errorf("on %s, %s (%s) imports %s (%s)", system, importer, own, imported, other)
+		}
+	}
+}
+
+// The tools (check, learn, init and srt) are no part of a sandbox, so an audit of one can leave them out.
+// This is checked apart from the layers, so that a change to their table cannot allow it.
+func TestNothingBelowTheCLIImportsTheTools(t *testing.T) {
+	const tools = module + "internal/tools/"
+	for _, system := range []string{"linux", "darwin"} {
+		list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+		list.Env = append(os.Environ(), "GOOS="+system)
+		listed, err := list.Output()
+		if err != nil || !strings.Contains(string(listed), " "+tools) {
+			t.Fatalf("go list gave %q, %v", listed, err)
+		}
+		for line := range strings.Lines(string(listed)) {
+			importer, imports, _ := strings.Cut(line, " ")
+			if strings.Contains(imports, tools) && importer != module+"internal/cli" && !strings.HasPrefix(importer, tools) {
+				t.Errorf("on %s, %s imports from internal/tools", system, importer)
+			}
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/carrel-sandbox/carrel/internal/jsontree"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
@@ -22,9 +23,9 @@ func parse(data []byte, at Origin) (*yaml.Node, error) {
 	if err := checkDensity(data, at); err != nil {
 		return nil, err
 	}
-	// YAML parsers stumble on JSON's tabs and surrogate pairs.
+	// YAML parsers stumble on JSON's tabs and surrogate pairs. json.Valid also bounds the nesting.
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) && json.Valid(data) {
-		return parseJSON(data)
+		return jsontree.Parse(data)
 	}
 	stream := yaml.NewDecoder(bytes.NewReader(data))
 	var document, extra yaml.Node

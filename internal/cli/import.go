@@ -10,6 +10,7 @@ import (
 
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/tools/srt"
+	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 func importCommand() *cli.Command {
@@ -40,9 +41,21 @@ func importSettings(c *cli.Context) error {
 	if _, err := filter.Compile(profile.Network, func(string) string { return "" }); err != nil {
 		return err
 	}
-	for _, note := range slices.Concat(notes.Warnings, notes.Idle) {
+	for _, note := range slices.Concat(notes.Warnings, notes.Ignored) {
 		say(note)
 	}
 	_, err = fmt.Print(srt.YAML(profile, "From "+strings.Join(files, ", ")+". Only what is listed is readable, and variables need env.pass."))
 	return err
+}
+
+// translateSettings merges a file that was named with -p into a profile, if it has settings of srt or Claude Code.
+func translateSettings(c *cli.Context, data []byte, file string, into *profiles.Profile) (bool, error) {
+	var notes srt.Notes
+	translated, err := srt.Translate(data, file, c.String("cwd"), into, &notes)
+	if !c.Bool("quiet") {
+		for _, warning := range notes.Warnings {
+			say(warning)
+		}
+	}
+	return translated, err
 }

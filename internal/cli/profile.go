@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/tools/srt"
+	"github.com/carrel-sandbox/carrel/internal/jsontree"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -44,20 +44,19 @@ func (f *profileFlags) flags() []cli.Flag {
 	)
 }
 
-// loadProfiles takes srt's settings among the profiles.
+// loadProfiles reads profiles, among which may be settings of srt or Claude Code.
+// Those are always JSON, so a preset or a profile in YAML never reaches package srt.
 func loadProfiles(c *cli.Context, references []string) (*profiles.Profile, error) {
-	var notes srt.Notes
-	p, err := srt.Load(references, c.String("cwd"), &notes)
-	if !c.Bool("quiet") {
-		for _, warning := range notes.Warnings {
-			say(warning)
+	return profiles.LoadWith(func(data []byte, at profiles.Origin, into *profiles.Profile) (bool, error) {
+		if !jsontree.LooksLikeJSON(data) {
+			return false, nil
 		}
-	}
-	return p, err
+		return translateSettings(c, data, at.File, into)
+	}, references...)
 }
 
-// load reads the profiles and lays the flags over them. Even with an error, the
-// profile holds the flags, so that the refusal can be logged.
+// load reads the profiles and applies the flags on top. Even with an error, the
+// profile has the flags, so that the refusal can be logged.
 func (f *profileFlags) load(c *cli.Context) (*profiles.Profile, error) {
 	p, err := loadProfiles(c, f.profiles)
 	if err != nil {
@@ -84,12 +83,14 @@ func (f *profileFlags) load(c *cli.Context) (*profiles.Profile, error) {
 	}
 	for _, entry := range f.env {
 		if name, value, isSet := strings.Cut(entry, "="); isSet {
-			p.Env.Set = append(p.Env.Set, profiles.Pair{Name: name, Value: value, Origin: text("env", entry).Origin})
+			origin := text("env", entry).Origin
+			p.Env.Set = append(p.Env.Set, profiles.Pair{Name: name, Value: value, Origin: origin})
 		} else {
 			p.Env.Pass = append(p.Env.Pass, text("env", name))
 		}
 	}
-	for flag, setting := range map[string]*profiles.Text{"name": &p.Name, "cwd": &p.Workdir, "log": &p.Log, "backend": &p.Backend} {
+	settings := map[string]*profiles.Text{"name": &p.Name, "cwd": &p.Workdir, "log": &p.Log, "backend": &p.Backend}
+	for flag, setting := range settings {
 		if c.IsSet(flag) {
 			*setting = text(flag, c.String(flag))
 		}

@@ -105,7 +105,7 @@ func (f *srtFlags) run() error {
 
 func (f *srtFlags) tell(notes srt.Notes) {
 	if f.debug {
-		notes.Warnings = append(notes.Warnings, notes.Idle...)
+		notes.Warnings = append(notes.Warnings, notes.Ignored...)
 	}
 	for _, note := range notes.Warnings {
 		say(note)

@@ -12,13 +12,14 @@ const (
 	once       = "once"
 	perBackend = "per-backend"
 	noRepeat   = "no-repeat"
+	noRace     = "no-race"
 	maySkip    = "may-skip"
 )
 
 // omittedRules gives, for each run, the rules whose tests it leaves out.
 var omittedRules = map[string][]string{
 	"native":       nil,
-	"race":         nil,
+	"race":         {noRace},
 	"bwrap":        {once},
 	"landlock":     {once},
 	"native-weak":  {once, perBackend},
@@ -54,7 +55,7 @@ func parseList(text string) (skipList, error) {
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
 			continue
 		}
-		if len(words) < 3 || !slices.Contains([]string{once, perBackend, noRepeat, maySkip}, words[1]) {
+		if len(words) < 3 || !slices.Contains([]string{once, perBackend, noRepeat, noRace, maySkip}, words[1]) {
 			return nil, fmt.Errorf("%d: write a test's name, a rule and a reason", i+1)
 		}
 		if words[1] != maySkip && strings.Contains(words[0], "/") {

@@ -14,12 +14,21 @@ import (
 const managedFolder = "/etc/claude-code"
 
 func isClaudeCode(root node) bool {
-	return root.has("permissions") || root.has("sandbox") || filepath.Base(filepath.Dir(root.at.File)) == ".claude" && !hasKeyOfSrt(root)
+	if root.has("permissions") || root.has("sandbox") {
+		return true
+	}
+	return filepath.Base(filepath.Dir(root.at.File)) == ".claude" && !hasKeyOfSrt(root)
 }
 
 // ClaudeCodeFiles returns those that exist, from the lowest priority to the highest.
 func ClaudeCodeFiles() []string {
-	files := []string{managedFolder + "/settings.json", managedFolder + "/managed-settings.json", usersClaudeFile(), ".claude/settings.json", ".claude/settings.local.json"}
+	files := []string{
+		managedFolder + "/settings.json",
+		managedFolder + "/managed-settings.json",
+		usersClaudeFile(),
+		".claude/settings.json",
+		".claude/settings.local.json",
+	}
 	return slices.DeleteFunc(files, func(file string) bool {
 		_, err := os.Lstat(file)
 		return os.IsNotExist(err)
@@ -28,9 +37,10 @@ func ClaudeCodeFiles() []string {
 
 func usersClaudeFile() string { return filepath.Join(os.Getenv("HOME"), ".claude/settings.json") }
 
-// priority ranks a file by its place. One that has none of Claude Code's ranks with the project's.
+// priority ranks a file by its path. A file that is not in one of Claude Code's places ranks as the project's.
 func priority(file string) int {
-	switch absolute, _ := filepath.Abs(file); {
+	absolute, _ := filepath.Abs(file)
+	switch {
 	case strings.HasSuffix(filepath.Dir(absolute), managedFolder), filepath.Base(file) == "managed-settings.json":
 		return 0
 	case absolute == usersClaudeFile():
@@ -43,22 +53,25 @@ func priority(file string) int {
 
 func (t *translation) readClaudeCode(root node) error {
 	const forClaude = "it is for Claude Code itself"
-	if files := &t.profile.Filesystem; !slices.ContainsFunc(files.Write, func(p profiles.Path) bool { return p.Path == "." }) {
+	files := &t.profile.Filesystem
+	if !slices.ContainsFunc(files.Write, func(p profiles.Path) bool { return p.Path == "." }) {
 		files.Write = append(files.Write, profiles.Path{Path: ".", Origin: profiles.Origin{Key: "as in Claude Code"}})
 	}
 	sandbox := t.topKeys()
-	for _, key := range []string{"enabled", "failIfUnavailable", "autoAllowBashIfSandboxed", "allowUnsandboxedCommands", "excludedCommands"} {
-		sandbox[key] = t.idle("carrel runs every command in the sandbox")
+	for _, key := range []string{
+		"enabled", "failIfUnavailable", "autoAllowBashIfSandboxed", "allowUnsandboxedCommands", "excludedCommands",
+	} {
+		sandbox[key] = t.ignored("carrel runs every command in the sandbox")
 	}
 	known := t.topKeys() // a file may hold both forms
 	known["sandbox"] = t.object(sandbox)
 	known["permissions"] = t.object(keys{
-		"allow":                        list(text(t.permit)),
-		"deny":                         list(text(t.forbid)),
-		"ask":                          list(text(t.forbid)), // there is no one to ask
+		"allow":                        list(text(t.addAllowRule)),
+		"deny":                         list(text(t.addDenyRule)),
+		"ask":                          list(text(t.addDenyRule)), // there is no one to ask
 		"additionalDirectories":        t.grants(&t.profile.Filesystem.Write),
-		"defaultMode":                  t.idle(forClaude),
-		"disableBypassPermissionsMode": t.idle(forClaude),
+		"defaultMode":                  t.ignored(forClaude),
+		"disableBypassPermissionsMode": t.ignored(forClaude),
 	})
 	return decodeObject(known, func(_ string, at profiles.Origin) error {
 		t.note(at, forClaude)
@@ -77,17 +90,19 @@ func (t *translation) parsePermission(written profiles.Text) (permission, error)
 	tool, rest, hasSubject := strings.Cut(strings.TrimSpace(written.Value), "(")
 	subject, closed := strings.CutSuffix(rest, ")")
 	subject, isHost := strings.CutPrefix(strings.TrimSpace(subject), "domain:")
-	switch tool = strings.TrimSpace(tool); {
+	tool = strings.TrimSpace(tool)
+	switch {
 	case !slices.Contains([]string{"WebFetch", "Read", "Edit", "Write"}, tool), !hasSubject:
 		t.note(written.Origin, "a rule for the tool "+tool+" names no path or host")
 		return permission{}, nil
 	case !closed || subject == "" || isHost != (tool == "WebFetch"):
-		return permission{}, written.Origin.Errorf("%q is not a rule; write WebFetch(domain:HOST), Read(PATH) or Edit(PATH)", written.Value)
+		return permission{}, written.Origin.Errorf(
+			"%q is not a rule; write WebFetch(domain:HOST), Read(PATH) or Edit(PATH)", written.Value)
 	}
 	return permission{tool, profiles.Text{Value: strings.TrimSpace(subject), Origin: written.Origin}}, nil
 }
 
-func (t *translation) permit(written profiles.Text) error {
+func (t *translation) addAllowRule(written profiles.Text) error {
 	p, err := t.parsePermission(written)
 	into := &t.profile.Filesystem.Write
 	switch p.tool {
@@ -99,7 +114,7 @@ func (t *translation) permit(written profiles.Text) error {
 	case "Read":
 		into = &t.profile.Filesystem.Read
 	}
-	// Of two readings, a grant gets the one that the project has.
+	// If a path can be read in two ways, a grant takes the one in the project, provided that it exists.
 	readings := p.readings()
 	if len(readings) > 1 && !exists(readings[0]) {
 		readings = readings[1:]
@@ -108,7 +123,7 @@ func (t *translation) permit(written profiles.Text) error {
 	return t.addPath(into, profiles.Path{}, profiles.Text{Value: readings[0], Origin: written.Origin})
 }
 
-func (t *translation) forbid(written profiles.Text) error {
+func (t *translation) addDenyRule(written profiles.Text) error {
 	p, err := t.parsePermission(written)
 	into := &t.profile.Filesystem.DenyWrite
 	switch p.tool {
@@ -121,19 +136,22 @@ func (t *translation) forbid(written profiles.Text) error {
 		into = &t.profile.Filesystem.DenyRead
 	}
 	readings := p.readings()
-	// As in .gitignore, a bare name holds at any depth.
-	if name := p.subject.Value; !strings.Contains(strings.TrimSuffix(name, "/"), "/") && strings.Trim(name, ".~*/") != "" {
+	// As in .gitignore, a bare name matches at any depth.
+	name := p.subject.Value
+	if !strings.Contains(strings.TrimSuffix(name, "/"), "/") && strings.Trim(name, ".~*/") != "" {
 		readings = append(readings, "**/"+name)
 	}
 	for _, reading := range readings {
-		if err := t.addPath(into, profiles.Path{Final: true}, profiles.Text{Value: reading, Origin: written.Origin}); err != nil {
+		path := profiles.Text{Value: reading, Origin: written.Origin}
+		if err := t.addPath(into, profiles.Path{Final: true}, path); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// readings has two for "/a", which is in the project to Claude Code and absolute to early srt.
+// readings returns the paths that a rule can mean. "/a" has two: Claude Code takes it
+// to be in the project, and early versions of srt took it to be absolute.
 func (p permission) readings() []string {
 	switch path := p.subject.Value; {
 	case strings.HasPrefix(path, "//"):
@@ -145,7 +163,7 @@ func (p permission) readings() []string {
 	}
 }
 
-// exists goes by the folder in which a glob starts.
+// exists reports whether a path exists, or for a glob the folder before its first wildcard.
 func exists(path string) bool {
 	if wildcard := strings.IndexAny(path, "*?"); wildcard >= 0 {
 		path = filepath.Dir(path[:wildcard+1])

@@ -18,17 +18,17 @@ type credential struct {
 	origin               profiles.Origin
 }
 
-const cannotSign = "it does not sign AWS requests anew"
+const cannotSign = "it does not sign AWS requests again"
 
 func (t *translation) credentialKeys() keys {
 	return keys{
 		"envVars":  list(t.credential("name")),
 		"files":    list(t.credential("path")),
 		"awsPairs": refuse(cannotSign, `deny the variables, and pass short-lived ones`),
-		"sigv4":    t.idle(cannotSign),
+		"sigv4":    t.ignored(cannotSign),
 		"allowPlaintextInject": func(n node) error {
-			if !n.saysNothing() {
-				t.warn(n.at, "carrel sends a secret only over TLS, so plain HTTP carries the stand-in")
+			if !n.isOff() {
+				t.warn(n.at, "carrel sends a secret only over TLS, so plain HTTP carries the placeholder")
 			}
 			return nil
 		},
@@ -49,8 +49,8 @@ func (t *translation) credential(subjectKey string) decoder {
 			"extract":          set(&c.extract),
 			"decode":           set(&c.decode),
 			"maskClaims":       list(set(&c.decode)),
-			"maskDuplicates":   t.idle("every copy of a value is masked"),
-			"onExtractNoMatch": t.idle("a pattern that finds nothing stops the run"),
+			"maskDuplicates":   t.ignored("every copy of a value is masked"),
+			"onExtractNoMatch": t.ignored("a pattern that finds nothing stops the run"),
 		})(n)
 		switch {
 		case err != nil:
@@ -78,8 +78,10 @@ func (t *translation) hide(path profiles.Text) error {
 // dropUnsetCredentials denies those that are not there to be masked.
 func (t *translation) dropUnsetCredentials() {
 	for i, c := range t.credentials {
-		path, _ := profiles.Text{Value: unexpanded(c.file.Value)}.Expand(os.Getenv)
-		if info, err := os.Stat(path); os.Getenv(c.variable.Value) == "" && (err != nil || !info.Mode().IsRegular() || info.Size() == 0) {
+		path, _ := profiles.Text{Value: withoutExpansion(c.file.Value)}.Expand(os.Getenv)
+		info, err := os.Stat(path)
+		hasFile := err == nil && info.Mode().IsRegular() && info.Size() > 0
+		if !hasFile && os.Getenv(c.variable.Value) == "" {
 			t.credentials[i].mode.Value = "deny"
 		}
 	}
@@ -90,33 +92,40 @@ func (t *translation) finishCredentials() error {
 		return fmt.Errorf("there are more than %d credentials and excludeDomains; use fewer, wider ones", maxEntries)
 	}
 	for _, c := range t.credentials {
-		var err error
-		if c.mode.Value == "mask" && len(c.hosts) == 0 {
-			c.hosts, err = t.inspectedHosts(c)
-		}
-		switch {
-		case err != nil:
-		case c.mode.Value == "mask" && len(c.hosts) > 0:
-			err = t.mask(c)
-		case c.file.Value != "":
-			err = t.hide(c.file)
-		default:
-			t.profile.Env.Deny = append(t.profile.Env.Deny, c.variable)
-		}
-		if err != nil {
+		if err := t.finishCredential(c); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// inspectedHosts are where a credential goes that names no host.
+// finishCredential masks a credential, or denies it if it is to go to no host.
+func (t *translation) finishCredential(c credential) (err error) {
+	if c.mode.Value == "mask" && len(c.hosts) == 0 {
+		c.hosts, err = t.inspectedHosts(c)
+		if err != nil {
+			return err
+		}
+	}
+	switch {
+	case c.mode.Value == "mask" && len(c.hosts) > 0:
+		return t.mask(c)
+	case c.file.Value != "":
+		return t.hide(c.file)
+	}
+	t.profile.Env.Deny = append(t.profile.Env.Deny, c.variable)
+	return nil
+}
+
+// inspectedHosts returns the hosts of a credential that names none: all that are allowed and not excluded.
 func (t *translation) inspectedHosts(c credential) (hosts []profiles.Text, err error) {
 	for _, host := range t.network.allowed {
 		if host.Value == "*" {
-			return nil, c.origin.Errorf(`with "*" allowed, any host could be sent the secret; list its own under injectHosts`)
+			return nil, c.origin.Errorf(`with "*" allowed, any host could be sent the secret; ` +
+				`list its own under injectHosts`)
 		}
-		if !slices.ContainsFunc(t.inspection.excluded, func(excluded profiles.Text) bool { return covers(excluded.Value, host.Value) }) {
+		coversHost := func(excluded profiles.Text) bool { return covers(excluded.Value, host.Value) }
+		if !slices.ContainsFunc(t.inspection.excluded, coversHost) {
 			hosts = append(hosts, host)
 		}
 	}
@@ -126,24 +135,29 @@ func (t *translation) inspectedHosts(c credential) (hosts []profiles.Text, err e
 func (t *translation) mask(c credential) error {
 	switch {
 	case c.decode.Value != "":
-		return c.decode.Origin.Errorf("carrel cannot honour this, because a stand-in is no JWT; remove it, and the whole value is masked")
+		return c.decode.Origin.Errorf("carrel cannot honour this, because a placeholder is no JWT; " +
+			"remove it, and the whole value is masked")
 	case c.variable.Value == "AWS_SECRET_ACCESS_KEY":
-		return c.origin.Errorf("carrel cannot honour this, because %s; deny the variable, and pass a short-lived one", cannotSign)
+		return c.origin.Errorf("carrel cannot honour this, because %s; "+
+			"deny the variable, and pass a short-lived one", cannotSign)
 	}
 	secret := profiles.Secret{Name: c.variable.Value, FromEnv: c.variable, Extract: c.extract, Origin: c.origin}
 	if c.file.Value != "" {
 		secret.Name = "MASKED_FILE_" + strconv.Itoa(len(t.profile.Secrets)+1)
-		secret.FromFile = profiles.Text{Value: unexpanded(c.file.Value), Origin: c.file.Origin}
+		secret.FromFile = profiles.Text{Value: withoutExpansion(c.file.Value), Origin: c.file.Origin}
 		secret.MaskFile = profiles.Switch{Set: true, On: true, Origin: c.mode.Origin}
 	}
 	for _, host := range c.hosts {
 		for _, excluded := range t.inspection.excluded {
 			if covers(host.Value, excluded.Value) || covers(excluded.Value, host.Value) {
-				return excluded.Origin.Errorf("carrel cannot honour this, because it inspects all of a secret's hosts, and %s is one; list others under injectHosts", host.Value)
+				return excluded.Origin.Errorf("carrel cannot honour this, because it inspects all of a secret's "+
+					"hosts, and %s is one; list others under injectHosts", host.Value)
 			}
 		}
-		secret.Hosts = append(secret.Hosts, spellHost(host)...)
+		secret.Hosts = append(secret.Hosts, expandLocalhost(host)...)
 	}
-	t.profile.Secrets = append(slices.DeleteFunc(t.profile.Secrets, func(s profiles.Secret) bool { return s.Name == secret.Name }), secret)
+	sameName := func(s profiles.Secret) bool { return s.Name == secret.Name }
+	t.profile.Secrets = slices.DeleteFunc(t.profile.Secrets, sameName)
+	t.profile.Secrets = append(t.profile.Secrets, secret)
 	return nil
 }

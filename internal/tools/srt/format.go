@@ -22,7 +22,8 @@ type entry struct {
 
 func entries(root node) iter.Seq[entry] {
 	t := newTranslation(&profiles.Profile{}, nil)
-	top, sections := t.topKeys(), map[string]keys{"network": t.networkKeys(), "filesystem": t.filesystemKeys(), "git": t.gitKeys()}
+	top := t.topKeys()
+	sections := map[string]keys{"network": t.networkKeys(), "filesystem": t.filesystemKeys(), "git": t.gitKeys()}
 	return func(yield func(entry) bool) {
 		for name, value := range root.all {
 			if sections[name] == nil {
@@ -73,11 +74,11 @@ func keyOfProfile(root node) (profiles.Origin, bool) {
 	return profiles.Origin{}, false
 }
 
-// slipIn returns the error of a file that is not JSON, if it was plainly meant for
-// settings. Any other may be YAML in braces.
-func slipIn(data []byte, err error) error {
-	telling := []string{`"allowedDomains"`, `"allowWrite"`, `"denyRead"`, `"permissions"`}
-	if slices.ContainsFunc(telling, func(key string) bool { return bytes.Contains(data, []byte(key)) }) {
+// errorIfSettings returns the parser's error only if the file has a key that is typical of
+// settings. Any other file may be a profile in YAML's flow style.
+func errorIfSettings(data []byte, err error) error {
+	typical := []string{`"allowedDomains"`, `"allowWrite"`, `"denyRead"`, `"permissions"`}
+	if slices.ContainsFunc(typical, func(key string) bool { return bytes.Contains(data, []byte(key)) }) {
 		return err
 	}
 	return nil

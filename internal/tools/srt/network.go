@@ -41,13 +41,17 @@ func (t *translation) addSocket(written profiles.Text) error {
 	return t.addPath(&t.network.sockets, profiles.Path{}, written)
 }
 
-// dropUnholdableSockets keeps all sockets closed, as srt does, where the kernel cannot tell them apart.
-func (t *translation) dropUnholdableSockets() {
+// dropUnenforceableSockets keeps all sockets closed, as srt does, where the kernel cannot tell them apart.
+func (t *translation) dropUnenforceableSockets() {
 	n := &t.network
-	if len(n.sockets) == 0 || n.allSockets.On || runtime.GOOS != "linux" || !t.profile.Nested.On && landlock.Version() >= landlock.Sockets {
+	if len(n.sockets) == 0 || n.allSockets.On || runtime.GOOS != "linux" {
 		return
 	}
-	t.warn(n.sockets[0].Origin, "opening single sockets takes Landlock ABI %d and no nested namespaces, so these stay closed", landlock.Sockets)
+	if !t.profile.Nested.On && landlock.Version() >= landlock.Sockets {
+		return
+	}
+	t.warn(n.sockets[0].Origin,
+		"opening single sockets takes Landlock ABI %d and no nested namespaces, so these stay closed", landlock.Sockets)
 	n.sockets = nil
 }
 
@@ -64,9 +68,10 @@ func (t *translation) localPorts(ports node) error {
 }
 
 func (t *translation) finishNetwork() {
-	n, into := t.network, &t.profile.Network
+	n := t.network
+	into := &t.profile.Network
 	for _, host := range n.allowed {
-		into.Allow = append(into.Allow, spellHost(host)...)
+		into.Allow = append(into.Allow, expandLocalhost(host)...)
 	}
 	into.Deny = append(into.Deny, n.denied...)
 	entries := map[string]bool{}
@@ -89,8 +94,8 @@ func (t *translation) finishNetwork() {
 	t.finishProxies()
 }
 
-// spellHost writes out localhost without a port, which a profile takes only as addresses.
-func spellHost(host profiles.Text) []profiles.Text {
+// expandLocalhost writes out localhost without a port, which a profile takes only as addresses.
+func expandLocalhost(host profiles.Text) []profiles.Text {
 	if !strings.EqualFold(strings.TrimSuffix(host.Value, "."), "localhost") {
 		return []profiles.Text{host}
 	}
@@ -98,7 +103,8 @@ func spellHost(host profiles.Text) []profiles.Text {
 }
 
 func (t *translation) finishProxies() {
-	n, into := t.network, &t.profile.Network
+	n := t.network
+	into := &t.profile.Network
 	if port := n.socksPort; port.Value != "" {
 		into.Upstream.SOCKS = profiles.Text{Value: "127.0.0.1:" + port.Value, Origin: port.Origin}
 	}
@@ -114,7 +120,7 @@ func (t *translation) finishProxies() {
 	into.Upstream.NoProxy = cmp.Or(n.parent.NoProxy, into.Upstream.NoProxy)
 }
 
-// leaveToProxy lets the user's own proxy judge every host, if the settings name none.
+// leaveToProxy lets the user's own proxy decide on every host, if the settings name none.
 // Under srt it always does.
 func (t *translation) leaveToProxy() {
 	if port := t.network.httpPort; port.Value != "" && len(t.profile.Network.Allow) == 0 {
@@ -122,18 +128,19 @@ func (t *translation) leaveToProxy() {
 	}
 }
 
-// warnOfLoopback is for profiles that are meant to keep agents apart.
+// warnOfLoopback warns of a rule that would let agents reach each other's servers.
 func (t *translation) warnOfLoopback() {
 	for _, host := range t.network.allowed {
 		if slices.Contains([]string{"localhost", "127.0.0.1", "[::1]", "::1"}, strings.ToLower(host.Value)) {
-			t.warn(host.Origin, "%s without a port opens every service on this machine; write localhost:PORT, or nothing for the sandbox's own servers", host.Value)
+			t.warn(host.Origin, "%s without a port opens every service on this machine; "+
+				"write localhost:PORT, or nothing for the sandbox's own servers", host.Value)
 		}
 	}
 }
 
-// callersProxies takes from the environment what srt does and a profile does not:
+// inheritProxies takes from the environment what srt does and a profile does not:
 // HTTP_PROXY where HTTPS_PROXY is unset, and NO_PROXY for a proxy of the settings'.
-func (t *translation) callersProxies() {
+func (t *translation) inheritProxies() {
 	into := &t.profile.Network
 	if into.UpstreamProxy.Value != "" {
 		return

@@ -29,7 +29,8 @@ func Open(file string, notes *Notes) (*profiles.Profile, error) {
 		}
 		file = filepath.Join(home, ".srt-settings.json")
 	}
-	if err := t.readFile(file); err != nil && (named || !errors.As(err, new(missingError))) {
+	err := t.readFile(file)
+	if err != nil && (named || !errors.As(err, new(missingError))) {
 		return nil, err
 	}
 	if !filepath.IsAbs(file) {
@@ -50,26 +51,29 @@ func (t *translation) finishOpen() error {
 		*files = profiles.Filesystem{}
 	}
 	gitSettings, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
-	t.fitToHost()
+	t.dropUnavailable()
 	if err := t.finish(max(0, gitSettings)); err != nil {
 		return err
 	}
-	unasked := profiles.Path{Yields: true}
+	implicit := profiles.Path{Yields: true}
 	files.System = profiles.Switch{Set: true, Origin: asInSrt}
-	files.Read = append(files.Read, rule(unasked, "/", asInSrt))
+	files.Read = append(files.Read, rule(implicit, "/", asInSrt))
 	if at, all := t.allWritable(); all {
-		files.Write, files.ProtectDepth = append(files.Write, rule(unasked, "/", at)), profiles.Text{}
+		files.Write = append(files.Write, rule(implicit, "/", at))
+		files.ProtectDepth = profiles.Text{}
 	}
 	if os.Getenv("HOME") != "" {
-		files.Write = append(files.Write, rule(unasked, "~/.npm/_logs", asInSrt), rule(unasked, "~/.claude/debug", asInSrt))
+		files.Write = append(files.Write, rule(implicit, "~/.npm/_logs", asInSrt))
+		files.Write = append(files.Write, rule(implicit, "~/.claude/debug", asInSrt))
 	}
-	// Agents that run under srt keep their state in these, and its settings have no key to lift a name.
-	for _, name := range []string{".claude/settings.json", ".claude/settings.local.json", ".codex", ".cursor", ".gemini"} {
+	// Agents that run under srt keep their state in these, and its settings have no key to unprotect a name.
+	agentState := []string{".claude/settings.json", ".claude/settings.local.json", ".codex", ".cursor", ".gemini"}
+	for _, name := range agentState {
 		files.Unprotect = append(files.Unprotect, profiles.Text{Value: name, Origin: asInSrt})
 	}
 	files.Temporary = profiles.Text{Value: temporary, Origin: asInSrt}
-	t.callersProxies()
-	t.callersRoots()
+	t.inheritProxies()
+	t.inheritRoots()
 	t.openEnvironment()
 	return nil
 }
@@ -81,8 +85,8 @@ func (t *translation) allWritable() (profiles.Origin, bool) {
 	return t.unlistedWrites.Origin, t.unlistedWrites.Value == "allow"
 }
 
-// callersRoots keeps what the caller trusts, where carrel is to replace the variables that say so.
-func (t *translation) callersRoots() {
+// inheritRoots keeps the caller's CA certificates trusted when carrel replaces the variables that name them.
+func (t *translation) inheritRoots() {
 	network := &t.profile.Network
 	if len(t.profile.Secrets)+len(network.Requests)+len(network.DenyRequests)+len(network.CA) == 0 {
 		return
@@ -108,7 +112,8 @@ func (t *translation) openEnvironment() {
 	}
 	// On macOS the gateway's ports are not known yet.
 	if runtime.GOOS == "linux" {
-		port, socks := strconv.Itoa(filter.HTTPPort), "localhost:"+strconv.Itoa(filter.SOCKSPort)
+		port := strconv.Itoa(filter.HTTPPort)
+		socks := "localhost:" + strconv.Itoa(filter.SOCKSPort)
 		set("http://localhost:"+port, "GRPC_PROXY", "grpc_proxy", "DOCKER_HTTP_PROXY", "DOCKER_HTTPS_PROXY")
 		set("socks5h://"+socks, "FTP_PROXY", "ftp_proxy")
 		set(socks, "RSYNC_PROXY")
@@ -128,7 +133,8 @@ func MakeTemporary() error {
 			return nil
 		}
 		return errors.New(temporary + " is not a folder, so it cannot be TMPDIR; remove it")
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("cannot make the folder for TMPDIR: %w", err)
 	}
 	return nil

@@ -24,8 +24,9 @@ func (t *translation) paths(into *[]profiles.Path, kind profiles.Path) decoder {
 		if n.isObject() && (!literal.On || written.Value == "") {
 			return n.at.Errorf(`write a path, or {"path": PATH, "literal": true}`)
 		}
-		if written.Origin = n.at; literal.On {
-			*into = append(*into, rule(kind, asName(written.Value), n.at))
+		written.Origin = n.at
+		if literal.On {
+			*into = append(*into, rule(kind, asLiteral(written.Value), n.at))
 			return nil
 		}
 		return t.addPath(into, kind, written)
@@ -54,52 +55,54 @@ func rule(kind profiles.Path, path string, at profiles.Origin) profiles.Path {
 	return kind
 }
 
-// maxSpans bounds the readings of one glob, which double with each.
-const maxSpans = 4
+// maxDoubleStars bounds the globs that expandDoubleStars makes, whose number doubles with each **.
+const maxDoubleStars = 4
 
 // addPath adds a rule for each way in which srt reads a path.
 func (t *translation) addPath(into *[]profiles.Path, kind profiles.Path, written profiles.Text) error {
 	if strings.HasPrefix(written.Value, "$") || strings.Contains(written.Value, "${") {
-		t.warn(written.Origin, "%s is taken as it is written, for these settings know no variables; write ~ or the full path", written.Value)
+		t.warn(written.Origin, "%s is taken as it is written, for these settings know no variables; "+
+			"write ~ or the full path", written.Value)
 	}
-	readings := []string{asName(written.Value)}
+	readings := []string{asLiteral(written.Value)}
 	if strings.ContainsAny(written.Value, "*?[") {
 		// A folder named "[WIP]" may be meant, with the wildcards beneath it.
 		readings = slices.Compact([]string{asGlob(written.Value, true), asGlob(written.Value, false)})
-		if !strings.ContainsAny(written.Value, `*?{}\`) && readings[0] == unexpanded(written.Value) {
+		if !strings.ContainsAny(written.Value, `*?{}\`) && readings[0] == withoutExpansion(written.Value) {
 			readings = readings[:1] // a profile's path counts as it is written too
 		}
 	}
 	for _, reading := range readings {
-		spans := spanning(reading)
-		if spans == nil {
-			return written.Origin.Errorf("%s has ** against other text more than %d times; put it between slashes", written.Value, maxSpans)
+		globs := expandDoubleStars(reading)
+		if globs == nil {
+			return written.Origin.Errorf("%s has ** against other text more than %d times; put it between slashes",
+				written.Value, maxDoubleStars)
 		}
-		for _, glob := range spans {
+		for _, glob := range globs {
 			*into = append(*into, rule(kind, glob, written.Origin))
 		}
 	}
 	return nil
 }
 
-// unexpanded keeps a profile from reading a variable, or another user's home, into a path.
-func unexpanded(path string) string {
+// withoutExpansion keeps a profile from reading a variable, or another user's home, into a path.
+func withoutExpansion(path string) string {
 	if strings.HasPrefix(path, "$") || strings.HasPrefix(path, "~") && !fsutil.Within(path, "~") {
 		return "./" + path
 	}
 	return path
 }
 
-// asName spells a path so that a profile takes it for that one name.
-func asName(path string) string {
+// asLiteral escapes a path so that a profile takes it for that one name.
+func asLiteral(path string) string {
 	if strings.ContainsAny(path, "*?[{") {
 		path = fsutil.EscapeGlob(path)
 	}
-	return unexpanded(path)
+	return withoutExpansion(path)
 }
 
-// asGlob spells one of srt's globs as a profile's. srt has no braces and no escapes,
-// and brackets that spell no set are text. Without sets, all brackets are.
+// asGlob rewrites one of srt's globs as a profile's. srt has no braces and no escapes, and takes
+// brackets that form no character class for text. If sets is false, all brackets are text.
 func asGlob(pattern string, sets bool) string {
 	var glob strings.Builder
 	for rest := pattern; rest != ""; {
@@ -115,7 +118,7 @@ func asGlob(pattern string, sets bool) string {
 		glob.WriteByte(rest[0])
 		rest = rest[1:]
 	}
-	return unexpanded(glob.String())
+	return withoutExpansion(glob.String())
 }
 
 func isSet(members string) bool {
@@ -128,16 +131,18 @@ func isSet(members string) bool {
 	return len(runes) > 0 && !strings.ContainsAny(members, "/{")
 }
 
-// spanning rewrites a ** that stands against other text. In srt it crosses folders,
+// expandDoubleStars rewrites a ** that stands against other text. In srt it crosses folders,
 // so that "**.pem" is both "*.pem" and "*/**/*.pem". It returns nil if there are too many.
-func spanning(glob string) []string {
-	globs, spans := []string{""}, 0
+func expandDoubleStars(glob string) []string {
+	globs := []string{""}
+	doubleStars := 0
 	for i, segment := range strings.Split(glob, "/") {
 		parts := strings.Split(segment, "**")
 		if segment == "**" {
 			parts = []string{segment}
 		}
-		if spans += len(parts) - 1; spans > maxSpans {
+		doubleStars += len(parts) - 1
+		if doubleStars > maxDoubleStars {
 			return nil
 		}
 		for j, part := range parts {

@@ -48,13 +48,14 @@ func (t *translation) terminationKeys() keys {
 	return keys{
 		"excludeDomains": list(add(&t.inspection.excluded)),
 		"extraCaCertPaths": list(text(func(file profiles.Text) error {
-			t.profile.Network.CA = append(t.profile.Network.CA, rule(profiles.Path{}, unexpanded(file.Value), file.Origin))
+			certificates := rule(profiles.Path{}, withoutExpansion(file.Value), file.Origin)
+			t.profile.Network.CA = append(t.profile.Network.CA, certificates)
 			return nil
 		})),
-		"caCertPath":         t.idle("each run has a root of its own"),
+		"caCertPath":         t.ignored("each run has a root of its own"),
 		"caKeyPath":          text(t.hide),
-		"maxTunnels":         t.idle(ownLimits),
-		"handshakeTimeoutMs": t.idle(ownLimits),
+		"maxTunnels":         t.ignored(ownLimits),
+		"handshakeTimeoutMs": t.ignored(ownLimits),
 	}
 }
 
@@ -62,29 +63,40 @@ func (t *translation) requestRules(of effect) decoder {
 	return list(func(n node) error {
 		var places, unless []profiles.Text
 		var reason profiles.Text
-		effect, decode := of, add(&places)
+		effect := of
+		decode := add(&places)
 		if n.isObject() {
-			// With no callback to judge a condition, srt refuses all that it is put to.
-			known := keys{"path": oneOrList(decode), "when": func(node) error { effect.denies = true; return nil }}
+			// Without a callback to evaluate a condition, srt refuses every request that the rule matches.
+			deny := func(node) error {
+				effect.denies = true
+				return nil
+			}
+			known := keys{"path": oneOrList(decode), "when": deny}
 			if of.denies {
-				known["unless"], known["reason"], known["yesLasts"] = list(exception(&unless)), set(&reason), t.idle("there is no one to ask")
+				known["unless"] = list(exception(&unless))
+				known["reason"] = set(&reason)
+				known["yesLasts"] = t.ignored("there is no one to ask")
 			}
 			decode = strict(known)
 		}
 		if err := decode(n); err != nil {
 			return err
-		} else if len(places) == 0 {
+		}
+		if len(places) == 0 {
 			return n.at.Errorf(`the rule names no place; write {"path": "HOST/PATH"}`)
 		}
 		for _, place := range places {
 			host, path := splitPlace(place.Value)
 			if effect.denies && denialGlobs(path) == nil {
-				return place.Origin.Errorf("%s has more than %d wildcards; use fewer", place.Value, maxSpans)
+				return place.Origin.Errorf("%s has more than %d wildcards; use fewer", place.Value, maxDoubleStars)
 			}
-			if t.inspection.size += 1 + len(unless); t.inspection.size > maxEntries {
-				return place.Origin.Errorf("there are more than %d request rules and exceptions; use fewer, wider ones", maxEntries)
+			t.inspection.size += 1 + len(unless)
+			if t.inspection.size > maxEntries {
+				return place.Origin.Errorf("there are more than %d request rules and exceptions; use fewer, wider ones",
+					maxEntries)
 			}
-			t.inspection.rules = append(t.inspection.rules, requestRule{effect, host, path, unless, reason.Value, place.Origin})
+			r := requestRule{effect, host, path, unless, reason.Value, place.Origin}
+			t.inspection.rules = append(t.inspection.rules, r)
 		}
 		return nil
 	})
@@ -126,13 +138,15 @@ func (t *translation) finishRequests() {
 		hosts := []profiles.Text{{Value: r.host, Origin: r.origin}}
 		switch {
 		case r.denies && r.isForWholeHost():
-			if into.Deny = append(into.Deny, hosts...); r.reason != "" {
-				into.DenyReasons = append(into.DenyReasons, profiles.Pair{Name: r.host, Value: r.reason, Origin: r.origin})
+			into.Deny = append(into.Deny, hosts...)
+			if r.reason != "" {
+				reason := profiles.Pair{Name: r.host, Value: r.reason, Origin: r.origin}
+				into.DenyReasons = append(into.DenyReasons, reason)
 			}
 		case r.denies:
 			into.DenyRequests = append(into.DenyRequests, r.listing(r.host, denialGlobs(r.path)))
 		default:
-			for _, host := range spellHost(hosts[0]) {
+			for _, host := range expandLocalhost(hosts[0]) {
 				into.Allow = append(into.Allow, host)
 				// A host that may be sent anything stays a tunnel, unless another rule might narrow it.
 				if slices.ContainsFunc(t.inspection.rules, r.mayBeNarrowedBy) {
@@ -170,15 +184,17 @@ func (r requestRule) listing(host string, globs []string) profiles.Listing {
 	}
 	listing := profiles.Listing{Name: host, Origin: r.origin}
 	for _, glob := range globs {
-		listing.Values = append(listing.Values, profiles.Text{Value: r.methods + " " + glob + unless, Origin: r.origin})
+		line := r.methods + " " + glob + unless
+		listing.Values = append(listing.Values, profiles.Text{Value: line, Origin: r.origin})
 	}
 	return listing
 }
 
-// requestGlob spells a path without its final /** as a profile does, and says whether it had one.
+// requestGlob rewrites a path, less its final /**, as a profile's glob, and says whether it had one.
 func requestGlob(path string) (glob string, beneath bool) {
 	path, beneath = strings.CutSuffix(path, "/**")
-	return strings.NewReplacer("?", "[^/]", "{", "[{]", "}", "[}]", " ", "%20").Replace(strings.TrimSuffix(path, "/")), beneath
+	escapes := strings.NewReplacer("?", "[^/]", "{", "[{]", "}", "[}]", " ", "%20")
+	return escapes.Replace(strings.TrimSuffix(path, "/")), beneath
 }
 
 // grantGlob covers what is beneath a path, but takes a glob exactly.
@@ -196,11 +212,12 @@ func denialGlobs(path string) []string {
 	glob, _ := requestGlob(path)
 	segments := strings.Split(strings.TrimRight(glob, "*"), "/")
 	for i, segment := range segments {
-		if segments[i] = strings.ReplaceAll(strings.ReplaceAll(segment, "**", "*"), "*", "**"); segment == "*" {
+		segments[i] = strings.ReplaceAll(strings.ReplaceAll(segment, "**", "*"), "*", "**")
+		if segment == "*" {
 			segments[i] = "*/**"
 		}
 	}
-	globs := spanning(strings.Join(segments, "/"))
+	globs := expandDoubleStars(strings.Join(segments, "/"))
 	for i := range globs {
 		switch {
 		case strings.HasSuffix(glob, "*"):

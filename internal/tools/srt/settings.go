@@ -16,12 +16,12 @@ import (
 type Notes struct {
 	// Warnings are about settings that do not do what their author meant.
 	Warnings []string
-	// Idle are about settings that have nothing to do here.
-	Idle []string
+	// Ignored are about settings that need no counterpart in carrel.
+	Ignored []string
 }
 
-// translation is some files of settings on their way into one profile. Lists add
-// up and scalars override. A key whose meaning depends on others waits in a field.
+// translation merges files of settings into one profile. Lists add up and scalars override.
+// A key whose meaning depends on other keys is kept in a field until all are read.
 type translation struct {
 	profile *profiles.Profile
 	*Notes
@@ -39,10 +39,10 @@ func (t *translation) warn(at profiles.Origin, format string, args ...any) {
 }
 
 func (t *translation) note(at profiles.Origin, why string) {
-	t.Idle = append(t.Idle, at.String()+": "+why)
+	t.Ignored = append(t.Ignored, at.String()+": "+why)
 }
 
-// read takes a file of either form.
+// read takes the settings of srt or of Claude Code.
 func (t *translation) read(root node) error {
 	if isClaudeCode(root) {
 		return t.readClaudeCode(root)
@@ -64,16 +64,16 @@ func (t *translation) topKeys() keys {
 		"allowNestedUserNamespaces": boolean(&t.profile.Nested),
 		"mandatoryDenySearchDepth":  number(&t.profile.Filesystem.ProtectDepth, 10),
 
-		"allowPty":                     t.idle("the command may always open terminals"),
+		"allowPty":                     t.ignored("the command may always open terminals"),
 		"enableWeakerNetworkIsolation": t.forMacOS,
 		"allowAppleEvents":             t.forMacOS,
-		"windows":                      t.idle("it is for Windows"),
-		"ignoreViolations":             t.idle("it only hides reports"),
-		"ripgrep":                      t.idle(helper),
-		"seccomp":                      t.idle(helper),
-		"socatPath":                    t.idle(helper),
-		"javaAgentJarPath":             t.idle(helper),
-		"bwrapPath":                    t.idle("carrel looks for bubblewrap on PATH, if it needs it"),
+		"windows":                      t.ignored("it is for Windows"),
+		"ignoreViolations":             t.ignored("it only hides reports"),
+		"ripgrep":                      t.ignored(helper),
+		"seccomp":                      t.ignored(helper),
+		"socatPath":                    t.ignored(helper),
+		"javaAgentJarPath":             t.ignored(helper),
+		"bwrapPath":                    t.ignored("carrel looks for bubblewrap on PATH, if it needs it"),
 	}
 }
 
@@ -95,6 +95,11 @@ func (t *translation) filesystemKeys() keys {
 func (t *translation) networkKeys() keys {
 	const forCallback = "it acts only with filterRequest, which is for programs that embed srt"
 	n := &t.network
+	parentProxy := keys{
+		"http":    set(&n.parent.HTTP),
+		"https":   set(&n.parent.HTTPS),
+		"noProxy": orEmpty(set(&n.parent.NoProxy)),
+	}
 	return keys{
 		"allowedDomains":          list(add(&n.allowed)),
 		"deniedDomains":           list(add(&n.denied)),
@@ -104,7 +109,7 @@ func (t *translation) networkKeys() keys {
 		"allowAllUnixSockets":     boolean(&n.allSockets),
 		"httpProxyPort":           number(&n.httpPort, math.MaxUint16),
 		"socksProxyPort":          number(&n.socksPort, math.MaxUint16),
-		"parentProxy":             t.object(keys{"http": set(&n.parent.HTTP), "https": set(&n.parent.HTTPS), "noProxy": orEmpty(set(&n.parent.NoProxy))}),
+		"parentProxy":             t.object(parentProxy),
 		"default":                 onlyDeny,
 
 		"tlsTerminate": t.object(t.terminationKeys()),
@@ -118,24 +123,30 @@ func (t *translation) networkKeys() keys {
 		"allowLocalPorts":         t.localPorts,
 		"allowLocalBinding":       t.forMacOS,
 		"allowMachLookup":         t.forMacOS,
-		"strictAllowlist":         t.idle("the lists are always strict"),
-		"ruleCallbacks":           t.idle("a file can hold no callback, so what would be asked about is refused"),
-		"allowPlaintextHeaderSet": t.idle(forCallback),
-		"ambiguousRequestTarget":  t.idle(forCallback),
+		"strictAllowlist":         t.ignored("the lists are always strict"),
+		"ruleCallbacks":           t.ignored("a file can hold no callback, so what would be asked about is refused"),
+		"allowPlaintextHeaderSet": t.ignored(forCallback),
+		"ambiguousRequestTarget":  t.ignored(forCallback),
 
-		"filterRequest":        refuse("a file can hold no function", "write network.denyRead and network.denyWrite instead"),
-		"mitmProxy":            refuse("it sends nothing to a proxy on a Unix socket", "serve the proxy on a port, and name that in network.httpProxyPort"),
-		"stripResponseHeaders": refuse("it removes no header from a reply", "let a proxy of your own do that, named in network.httpProxyPort"),
-		"refuseOpaqueTunnels":  refuse("it inspects only the hosts that a rule names", "move the hosts from allowedDomains to network.allowRead, or give them paths in network.allowWrite"),
-		"requireHostMatch":     refuse("it requires that the name inside a connection is allowed, not that it is the same", "remove the key if that is enough"),
+		"filterRequest": refuse("a file can hold no function",
+			"write network.denyRead and network.denyWrite instead"),
+		"mitmProxy": refuse("it sends nothing to a proxy on a Unix socket",
+			"serve the proxy on a port, and name that in network.httpProxyPort"),
+		"stripResponseHeaders": refuse("it removes no header from a reply",
+			"let a proxy of your own do that, named in network.httpProxyPort"),
+		"refuseOpaqueTunnels": refuse("it inspects only the hosts that a rule names",
+			"move the hosts from allowedDomains to network.allowRead, or give them paths in network.allowWrite"),
+		"requireHostMatch": refuse("it requires that the name inside a connection is allowed, not that it is the same",
+			"remove the key if that is enough"),
 	}
 }
 
-// object warns of the keys that srt would drop in silence.
+// object warns of the keys that srt would silently ignore.
 func (t *translation) object(known keys) decoder {
 	return decodeObject(known, func(key string, at profiles.Origin) error {
 		if len(t.Warnings) >= maxEntries {
-			return at.Errorf("there are more than %d unknown keys and other slips; is this a file of settings?", maxEntries)
+			return at.Errorf("there are more than %d unknown keys and other warnings; is this a file of settings?",
+				maxEntries)
 		}
 		t.warn(at, "unknown key, which has no effect%s", suggestion(key, known))
 		return nil
@@ -154,7 +165,8 @@ func decodeObject(known keys, unknown func(key string, at profiles.Origin) error
 		return n.members(func(key string, value node) error {
 			if decode, ok := known[key]; ok {
 				return decode(value)
-			} else if isRemark(key) {
+			}
+			if isComment(key) {
 				return nil
 			}
 			return unknown(key, value.at)
@@ -173,10 +185,10 @@ func suggestion(key string, known keys) string {
 	return ""
 }
 
-// idle is for a key that can tighten nothing here.
-func (t *translation) idle(why string) decoder {
+// ignored is for a key that cannot make carrel's sandbox any tighter.
+func (t *translation) ignored(why string) decoder {
 	return func(n node) error {
-		if !n.saysNothing() {
+		if !n.isOff() {
 			t.note(n.at, why)
 		}
 		return nil
@@ -185,20 +197,20 @@ func (t *translation) idle(why string) decoder {
 
 // forMacOS is for a key that opens something there which carrel keeps closed.
 func (t *translation) forMacOS(n node) error {
-	if runtime.GOOS == "darwin" && !n.saysNothing() {
+	if runtime.GOOS == "darwin" && !n.isOff() {
 		t.warn(n.at, "carrel does not open this, so it has no effect")
 		return nil
 	}
-	return t.idle("it is for macOS")(n)
+	return t.ignored("it is for macOS")(n)
 }
 
 // refuse is for a key that would tighten the sandbox, and that carrel cannot honour.
-func refuse(cause, mend string) decoder {
+func refuse(cause, remedy string) decoder {
 	return func(n node) error {
-		if n.saysNothing() {
+		if n.isOff() {
 			return nil
 		}
-		return n.at.Errorf("carrel cannot honour this, because %s; %s", cause, mend)
+		return n.at.Errorf("carrel cannot honour this, because %s; %s", cause, remedy)
 	}
 }
 

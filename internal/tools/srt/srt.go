@@ -21,7 +21,7 @@ import (
 // Version is the release of srt whose settings are known.
 const Version = "0.0.84"
 
-// asInSrt is the origin of what srt does unasked.
+// asInSrt is the origin of what srt does by default.
 var asInSrt = profiles.Origin{Key: "as in srt"}
 
 const usualSearchDepth = "3"
@@ -31,14 +31,9 @@ func newTranslation(into *profiles.Profile, notes *Notes) *translation {
 }
 
 func (t *translation) readFile(name string) error {
-	file, err := os.Open(name)
+	data, err := readBounded(name)
 	if errors.Is(err, os.ErrNotExist) {
 		return missingError(name)
-	}
-	var data []byte
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, maxSize+1))
 	}
 	if err != nil {
 		return fmt.Errorf("%s could not be read: %w", name, errors.Unwrap(err))
@@ -48,19 +43,31 @@ func (t *translation) readFile(name string) error {
 		return err
 	}
 	if key, found := keyOfProfile(root); found {
-		return key.Errorf("this is a key of carrel's profiles, and not of these settings; use the file with `carrel run -p`, or remove the key")
+		return key.Errorf("this is a key of carrel's profiles, and not of these settings; " +
+			"use the file with `carrel run -p`, or remove the key")
 	}
 	return t.read(root)
+}
+
+// readBounded reads at most one byte more than parse accepts.
+func readBounded(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxSize+1))
 }
 
 type missingError string
 
 func (name missingError) Error() string { return string(name) + " does not exist" }
 
-// fitToHost is for a run here and now. It leaves out what srt would pass over, and a profile would stop at.
-func (t *translation) fitToHost() {
+// dropUnavailable leaves out what this host cannot provide. srt ignores such settings,
+// while a profile that had them would refuse to run.
+func (t *translation) dropUnavailable() {
 	t.dropUnsetCredentials()
-	t.dropUnholdableSockets()
+	t.dropUnenforceableSockets()
 }
 
 // finish does what is the same whether reads are open or listed.
@@ -79,7 +86,7 @@ func (t *translation) finish(gitSettings int) error {
 	return t.finishCredentials()
 }
 
-// trustRepositories goes on from the git settings that the environment has already.
+// trustRepositories sets git's safe.directory by variables, after the count settings that the environment has.
 func (t *translation) trustRepositories(count int) {
 	set := func(name, value string, at profiles.Origin) {
 		t.profile.Env.Set = append(t.profile.Env.Set, profiles.Pair{Name: name, Value: value, Origin: at})

@@ -155,13 +155,14 @@ func TestFilesAsPeopleSaveThemMeanTheSame(t *testing.T) {
 
 func TestBadSettingsNameTheLineAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                         "s.json: the file is empty",
-		"[]":                       "s.json:1: expected an object",
-		"{\n\"network\": {\n}\n{":  "s.json:4: not valid JSON",
-		"{\"a\": sk-the-token}":    "not in plain double quotes, or holds a lone \\",
-		"{\"a\": \"\xe9\"}":        "not in UTF-8",
-		strings.Repeat("[", 60000): "more than 50000 opening brackets",
-		strings.Repeat(" ", 5<<20): "larger than 4 MiB",
+		"":                          "s.json: the file is empty",
+		"[]":                        "s.json:1: expected an object",
+		"{\n\"network\": {\n}\n{":   "s.json:4: not valid JSON",
+		"{\"a\": sk-the-token}":     "not in plain double quotes, or holds a lone \\",
+		"{\"a\": \"\xe9\"}":         "not in UTF-8",
+		strings.Repeat("[", 60000):  "more than 50000 opening brackets",
+		strings.Repeat(",", 500001): "more than 500000 commas",
+		strings.Repeat(" ", 5<<20):  "larger than 4 MiB",
 		"{\"filesystem\":\n{\"denyRead\": [\n\"a\",\n1]}}":                                                    "s.json:4: filesystem.denyRead: expected a string, found a number",
 		`{"filesystem": {"denyRead": [null]}}`:                                                                "found null",
 		`{"filesystem": {"allowWrite": [""]}}`:                                                                "the string is empty",
@@ -215,7 +216,7 @@ func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"filesystem": {"denyRead": [], "denywrite": []}}`:         `s.json:1: filesystem.denywrite: unknown key, which has no effect; did you mean "denyWrite"?`,
 		`{"filesystem": {"denyRead": ["$HOME/.ssh"]}}`:              "know no variables",
-		`{"filesystem": {"disabled": true}}`:                        "only the lists hold",
+		`{"filesystem": {"disabled": true}}`:                        "only the lists apply",
 		`{"network": {"deniedDomainReasons": {"a.com": "no"}}}`:     "no such entry",
 		`{"network": {"allowedDomains": ["127.0.0.1"]}}`:            "opens every service",
 		`{"network": {"allowUnixSockets": ["/usr"]}}`:               "is not a socket",
@@ -275,8 +276,8 @@ func TestClaudeCodesFilesMergeInTheirOrderOfPriority(t *testing.T) {
 	if want := []string{"/opt", ". ./src /abroad/**", ".env **/.env", "./etc /etc", "a.com", "b.com", "http://127.0.0.1:3", "127.0.0.1:2"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if !f.DenyRead[0].Final || !regexp.MustCompile(`(?s)model.*env.*abroad.*Bash`).MatchString(strings.Join(notes.Idle, "\n")) {
-		t.Errorf("got %v and %q", f.DenyRead, notes.Idle)
+	if !f.DenyRead[0].Final || !regexp.MustCompile(`(?s)model.*env.*abroad.*Bash`).MatchString(strings.Join(notes.Ignored, "\n")) {
+		t.Errorf("got %v and %q", f.DenyRead, notes.Ignored)
 	}
 }
 

@@ -8,7 +8,8 @@ func Update(start profiles.Network, line []byte, at profiles.Origin, notes *Note
 	root, err := parse(line, at)
 	if err != nil {
 		return start, err
-	} else if !root.has("network") {
+	}
+	if !root.has("network") {
 		return start, at.Errorf(`the line has no "network"; send the whole of the settings`)
 	}
 	t := newTranslation(&profiles.Profile{}, notes)
@@ -17,12 +18,17 @@ func Update(start profiles.Network, line []byte, at profiles.Origin, notes *Note
 	}
 	t.finishNetwork()
 	t.finishRequests()
-	// An emptied list opens nothing, unless it was the user's proxy that judged from the start.
+	// An emptied list allows nothing, unless the user's proxy has decided on every host from the start.
 	if len(start.Allow) == 1 && start.Allow[0].Origin == start.UpstreamProxy.Origin {
 		t.leaveToProxy()
 	}
-	next, sent := start, t.profile.Network
-	next.Allow, next.Deny, next.DenyReasons, next.DenyResolved = sent.Allow, sent.Deny, sent.DenyReasons, sent.DenyResolved
-	next.Requests, next.DenyRequests = sent.Requests, sent.DenyRequests
+	sent := t.profile.Network
+	next := start
+	next.Allow = sent.Allow
+	next.Deny = sent.Deny
+	next.DenyReasons = sent.DenyReasons
+	next.DenyResolved = sent.DenyResolved
+	next.Requests = sent.Requests
+	next.DenyRequests = sent.DenyRequests
 	return next, nil
 }

@@ -28,7 +28,8 @@ func YAML(p *profiles.Profile, title string) string {
 			section("upstream",
 				scalar("http", network.Upstream.HTTP), scalar("https", network.Upstream.HTTPS),
 				scalar("socks", network.Upstream.SOCKS), scalar("no_proxy", network.Upstream.NoProxy)),
-			pathList("unix_sockets", network.UnixSockets), scalar("other_sockets", network.OtherSockets), pathList("ca", network.CA)),
+			pathList("unix_sockets", network.UnixSockets), scalar("other_sockets", network.OtherSockets),
+			pathList("ca", network.CA)),
 		section("secrets", each(p.Secrets, secret)),
 		section("env", textList("deny", p.Env.Deny), pairs("set", p.Env.Set)),
 		flag("nested", p.Nested), flag("weak", p.Weak),
@@ -73,7 +74,9 @@ func scalar(key string, t profiles.Text) []string {
 }
 
 func textList(key string, texts []profiles.Text) []string {
-	return section(key, each(texts, func(t profiles.Text) []string { return []string{line(fmt.Sprintf("- %+q", t.Value), t.Origin)} }))
+	return section(key, each(texts, func(t profiles.Text) []string {
+		return []string{line(fmt.Sprintf("- %+q", t.Value), t.Origin)}
+	}))
 }
 
 func pathList(key string, paths []profiles.Path) []string {
@@ -84,7 +87,8 @@ func pathList(key string, paths []profiles.Path) []string {
 			}
 			return ""
 		}
-		return []string{line(fmt.Sprintf("- {path: %+q%s}", p.Path, option("optional", p.Optional)+option("final", p.Final)+option("yields", p.Yields)), p.Origin)}
+		options := option("optional", p.Optional) + option("final", p.Final) + option("yields", p.Yields)
+		return []string{line(fmt.Sprintf("- {path: %+q%s}", p.Path, options), p.Origin)}
 	}))
 }
 
@@ -102,14 +106,16 @@ func byName[T any](items []T, name func(T) string, write func(key string, group 
 }
 
 func pairs(key string, all []profiles.Pair) []string {
-	return section(key, byName(all, func(p profiles.Pair) string { return p.Name }, func(key string, group []profiles.Pair) []string {
+	name := func(p profiles.Pair) string { return p.Name }
+	return section(key, byName(all, name, func(key string, group []profiles.Pair) []string {
 		last := group[len(group)-1]
 		return scalar(key, profiles.Text{Value: last.Value, Origin: last.Origin})
 	}))
 }
 
 func listings(key string, all []profiles.Listing) []string {
-	return section(key, byName(all, func(l profiles.Listing) string { return l.Name }, func(key string, group []profiles.Listing) []string {
+	name := func(l profiles.Listing) string { return l.Name }
+	return section(key, byName(all, name, func(key string, group []profiles.Listing) []string {
 		var values []profiles.Text
 		for _, listing := range group {
 			values = append(values, listing.Values...)

@@ -2,36 +2,37 @@ package srt
 
 import (
 	"bytes"
-	"fmt"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tailscale/hujson"
+	"gopkg.in/yaml.v3"
 
+	"github.com/carrel-sandbox/carrel/internal/jsontree"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 const (
 	maxSize = 4 << 20
-	// maxBrackets bounds the parser's recursion.
+	// maxBrackets bounds the parser's recursion, and maxCommas its memory.
 	maxBrackets = 50_000
+	maxCommas   = 500_000
 )
 
 // node is a JSON value, and where it was written.
 type node struct {
-	value hujson.ValueTrimmed
+	value *yaml.Node
 	at    profiles.Origin
-	// breaks are the offsets of the file's line ends.
-	breaks []int
 }
 
 // parse reads one JSON object, which may have comments and trailing commas.
 func parse(data []byte, at profiles.Origin) (node, error) {
+	const remedy = "use fewer, wider rules"
 	if len(data) > maxSize {
-		return node{}, at.Errorf("the settings are larger than 4 MiB; use fewer, wider rules")
+		return node{}, at.Errorf("the settings are larger than 4 MiB; %s", remedy)
 	}
 	data, err := textutil.ToUTF8(data)
 	switch {
@@ -40,49 +41,41 @@ func parse(data []byte, at profiles.Origin) (node, error) {
 	case len(bytes.TrimSpace(data)) == 0:
 		return node{}, at.Errorf("the file is empty; put settings in it, or delete it")
 	case !utf8.Valid(data):
-		return node{}, at.Errorf("the file is not in UTF-8; save it so")
+		return node{}, at.Errorf("the file is not in UTF-8; save it as UTF-8")
 	case bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > maxBrackets:
-		return node{}, at.Errorf("the settings have more than %d opening brackets; use fewer, wider rules", maxBrackets)
+		return node{}, at.Errorf("the settings have more than %d opening brackets; %s", maxBrackets, remedy)
+	case bytes.Count(data, []byte(",")) > maxCommas:
+		return node{}, at.Errorf("the settings have more than %d commas; %s", maxCommas, remedy)
 	}
-	// A comment must end in a line feed, also at the end or where lines end in a bare CR.
-	data = append(bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), '\n')
-	value, err := hujson.Parse(data)
+	value, err := jsontree.Parse(data)
 	if err != nil {
-		place, cause, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ": ")
-		_, _ = fmt.Sscanf(place, "line %d", &at.Line)
-		// The literal is not shown: it may be a token that lacks its quotes.
-		if strings.HasPrefix(cause, "invalid literal") {
-			cause = `a key or value is not in plain double quotes, or holds a lone \`
+		if syntax, ok := errors.AsType[*jsontree.SyntaxError](err); ok {
+			at.Line = syntax.Line
 		}
-		return node{}, at.Errorf("not valid JSON: %s", cause)
+		return node{}, at.Errorf("%w", err)
 	}
-	file := node{at: at}
-	for i, b := range data {
-		if b == '\n' {
-			file.breaks = append(file.breaks, i)
-		}
-	}
-	root := file.child(value)
+	root := node{at: at}.child(value)
 	if !root.isObject() {
 		return root, root.wrongType("an object, written {...}")
 	}
 	return root, nil
 }
 
-func (n node) child(value hujson.Value) node {
-	before, _ := slices.BinarySearch(n.breaks, value.StartOffset)
-	n.value, n.at.Line = value.Value, before+1
-	return n
+func (n node) child(value *yaml.Node) node {
+	child := node{value: value, at: n.at}
+	child.at.Line = value.Line
+	return child
 }
 
-func (n node) isObject() bool { return n.value.Kind() == '{' }
-func (n node) isList() bool   { return n.value.Kind() == '[' }
-func (n node) isNull() bool   { return n.value.Kind() == 'n' }
+func (n node) isObject() bool { return n.value.Tag == jsontree.Object }
+func (n node) isList() bool   { return n.value.Tag == jsontree.Array }
+func (n node) isString() bool { return n.value.Tag == jsontree.String }
+func (n node) isNull() bool   { return n.value.Tag == jsontree.Null }
 
-// saysNothing is true of the values that leave a feature off.
-func (n node) saysNothing() bool {
-	list, isList := n.value.(*hujson.Array)
-	return n.isNull() || n.value.Kind() == 'f' || isList && len(list.Elements) == 0
+// isOff is true of the values that leave a feature off: null, false and the empty list.
+func (n node) isOff() bool {
+	isFalse := n.value.Tag == jsontree.Bool && n.value.Value == "false"
+	return n.isNull() || isFalse || n.isList() && len(n.value.Content) == 0
 }
 
 // A decoder takes the value of one key. None is called for null, which stands for a missing key.
@@ -92,13 +85,15 @@ type keys map[string]decoder
 
 // all yields the members of an object, and nothing for any other value.
 func (n node) all(yield func(key string, value node) bool) {
-	object, isObject := n.value.(*hujson.Object)
-	for i := 0; isObject && i < len(object.Members); i++ {
-		member := object.Members[i]
-		name, _ := member.Name.Value.(hujson.Literal)
-		key, value := name.String(), n.child(member.Name)
-		value.value, value.at.Key = member.Value.Value, strings.TrimPrefix(n.at.Key+"."+key, ".")
-		if !yield(key, value) {
+	if !n.isObject() {
+		return
+	}
+	for pair := range slices.Chunk(n.value.Content, 2) {
+		key := pair[0]
+		member := node{value: pair[1], at: n.at}
+		member.at.Line = key.Line
+		member.at.Key = strings.TrimPrefix(n.at.Key+"."+key.Value, ".")
+		if !yield(key.Value, member) {
 			return
 		}
 	}
@@ -121,30 +116,31 @@ func (n node) members(visit func(key string, value node) error) error {
 	firstLine := map[string]int{}
 	for key, value := range n.all {
 		// srt would drop the first, whatever it denies.
-		if line, repeated := firstLine[key]; repeated && !isRemark(key) {
+		if line, repeated := firstLine[key]; repeated && !isComment(key) {
 			return value.at.Errorf("repeated key, first written on line %d; merge the two", line)
 		}
-		if firstLine[key] = value.at.Line; !value.isNull() {
-			if err := visit(key, value); err != nil {
-				return err
-			}
+		firstLine[key] = value.at.Line
+		if value.isNull() {
+			continue
+		}
+		if err := visit(key, value); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// isRemark is true of the keys by which people put comments into plain JSON.
-func isRemark(key string) bool {
+// isComment is true of the keys by which people put comments into plain JSON.
+func isComment(key string) bool {
 	return strings.HasPrefix(key, "//") || key == "$schema" || key == "$comment" || key == "_comment"
 }
 
 func list(item decoder) decoder {
 	return func(n node) error {
-		array, ok := n.value.(*hujson.Array)
-		if !ok {
+		if !n.isList() {
 			return n.wrongType("a list, written [...]")
 		}
-		for _, element := range array.Elements {
+		for _, element := range n.value.Content {
 			if err := item(n.child(element)); err != nil {
 				return err
 			}
@@ -156,11 +152,10 @@ func list(item decoder) decoder {
 // text decodes a string that is not empty, and hands it to use.
 func text(use func(profiles.Text) error) decoder {
 	return func(n node) error {
-		literal, _ := n.value.(hujson.Literal)
-		if literal.Kind() != '"' {
+		if !n.isString() {
 			return n.wrongType("a string")
 		}
-		value := literal.String()
+		value := n.value.Value
 		if value == "" || strings.ContainsRune(value, 0) {
 			return n.at.Errorf("the string is empty or holds a NUL character; correct or remove it")
 		}
@@ -184,19 +179,20 @@ func add(into *[]profiles.Text) decoder {
 
 func oneOf(into *profiles.Text, choices ...string) decoder {
 	return text(func(value profiles.Text) error {
-		if *into = value; !slices.Contains(choices, value.Value) {
+		if !slices.Contains(choices, value.Value) {
 			return value.Origin.Errorf(`write "%s"`, strings.Join(choices, `" or "`))
 		}
+		*into = value
 		return nil
 	})
 }
 
 func boolean(into *profiles.Switch) decoder {
 	return func(n node) error {
-		if kind := n.value.Kind(); kind != 't' && kind != 'f' {
+		if n.value.Tag != jsontree.Bool {
 			return n.wrongType("true or false")
 		}
-		*into = profiles.Switch{Set: true, On: n.value.Kind() == 't', Origin: n.at}
+		*into = profiles.Switch{Set: true, On: n.value.Value == "true", Origin: n.at}
 		return nil
 	}
 }
@@ -204,9 +200,8 @@ func boolean(into *profiles.Switch) decoder {
 // number decodes a whole number from 1 to most.
 func number(into *profiles.Text, most int) decoder {
 	return func(n node) error {
-		literal, _ := n.value.(hujson.Literal)
-		value := literal.Float()
-		if literal.Kind() != '0' || value < 1 || value > float64(most) || value != float64(int(value)) {
+		value, _ := strconv.ParseFloat(n.value.Value, 64) // an error gives a value out of range
+		if n.value.Tag != jsontree.Number || value < 1 || value > float64(most) || value != float64(int(value)) {
 			return n.at.Errorf("expected a whole number from 1 to %d, without quotes", most)
 		}
 		*into = profiles.Text{Value: strconv.Itoa(int(value)), Origin: n.at}
@@ -215,14 +210,21 @@ func number(into *profiles.Text, most int) decoder {
 }
 
 func (n node) wrongType(want string) error {
-	found := map[hujson.Kind]string{'{': "an object", '[': "a list", '"': "a string", '0': "a number", 'n': "null", 't': "true", 'f': "false"}
-	return n.at.Errorf("expected %s, found %s", want, found[n.value.Kind()])
+	found := map[string]string{
+		jsontree.Object: "an object",
+		jsontree.Array:  "a list",
+		jsontree.String: "a string",
+		jsontree.Number: "a number",
+		jsontree.Bool:   n.value.Value,
+		jsontree.Null:   "null",
+	}
+	return n.at.Errorf("expected %s, found %s", want, found[n.value.Tag])
 }
 
 // orEmpty lets the empty string stand for a missing key.
 func orEmpty(decode decoder) decoder {
 	return func(n node) error {
-		if literal, _ := n.value.(hujson.Literal); string(literal) == `""` {
+		if n.isString() && n.value.Value == "" {
 			return nil
 		}
 		return decode(n)
