@@ -29,8 +29,14 @@ func checkCommand() *cli.Command {
 		Action:    f.check,
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "json", Usage: "print the report as JSON", DisableDefaultText: true},
-			&cli.GenericFlag{Name: "names", Value: &f.names, Usage: "make an agent of each of `A,B` from a profile that uses ${name}"},
-			&cli.BoolFlag{Name: "running", Usage: "check your running agents, as they are now", DisableDefaultText: true},
+			&cli.GenericFlag{
+				Name: "names", Value: &f.names,
+				Usage: "make an agent of each of `A,B` from a profile that uses ${name}",
+			},
+			&cli.BoolFlag{
+				Name: "running", DisableDefaultText: true,
+				Usage: "check your running agents, as they are now",
+			},
 		},
 	}
 }
@@ -42,7 +48,7 @@ type checkReport struct {
 }
 
 func (f *checkFlags) check(c *cli.Context) error {
-	debug.SetGCPercent(400) // nearly all that resolving makes is garbage at once
+	debug.SetGCPercent(400) // nearly all that resolving allocates is short-lived
 	agents, err := f.gather(c)
 	if err != nil {
 		return err
@@ -81,7 +87,8 @@ func (f *checkFlags) gather(c *cli.Context) (roster.Roster, error) {
 	}
 	if len(references) == 0 && (len(names) > 0 || !c.Bool("running")) {
 		if _, err := os.Stat(profiles.Folder()); err != nil {
-			return roster.Roster{}, fmt.Errorf("no profile is named, and your own folder of them cannot be used (%w); write `carrel check PROFILE|DIR...`", err)
+			return roster.Roster{}, fmt.Errorf("no profile is named, and your own folder of them cannot be used (%w); "+
+				"write `carrel check PROFILE|DIR...`", err)
 		}
 		references = []string{profiles.Folder()}
 	}
@@ -100,12 +107,15 @@ func (f *checkFlags) splitNames() (names []string, err error) {
 			profile := profiles.Profile{Name: profiles.Text{Value: name, Origin: profiles.Origin{Key: "--names"}}}
 			if _, err := profile.AgentName(); err != nil {
 				return nil, err
-			} else if name == "" {
+			}
+			if name == "" {
 				return nil, errors.New("--names: a name is empty; write them as alice,bob")
-			} else if seen[name] {
+			}
+			if seen[name] {
 				return nil, fmt.Errorf("--names: %s is there twice; give each agent its own name", name)
 			}
-			seen[name], names = true, append(names, name)
+			seen[name] = true
+			names = append(names, name)
 		}
 	}
 	return names, nil

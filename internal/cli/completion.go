@@ -15,7 +15,8 @@ import (
 // Each script asks carrel itself, with the words before the cursor, and falls back on file names.
 var completionScripts = map[string]string{
 	"bash": `_carrel() {
-	mapfile -t COMPREPLY < <(compgen -W "$(carrel completion words "${COMP_WORDS[@]:1:COMP_CWORD}")" -- "${COMP_WORDS[COMP_CWORD]}")
+	local words=$(carrel completion words "${COMP_WORDS[@]:1:COMP_CWORD}")
+	mapfile -t COMPREPLY < <(compgen -W "$words" -- "${COMP_WORDS[COMP_CWORD]}")
 }
 complete -o default -F _carrel carrel
 `,
@@ -24,23 +25,31 @@ complete -o default -F _carrel carrel
 }
 compdef _carrel carrel
 `,
-	"fish": `complete -c carrel -a '(carrel completion words (commandline -opc)[2..] (commandline -ct | string collect -a))'
+	"fish": `complete -c carrel \
+	-a '(carrel completion words (commandline -opc)[2..] (commandline -ct | string collect -a))'
 `,
 }
 
 func completionCommand() *cli.Command {
-	return &cli.Command{Name: "completion", Usage: "print a shell's completion script", ArgsUsage: "bash|zsh|fish", Action: func(c *cli.Context) error {
-		if c.Args().First() == "words" {
-			fmt.Println(strings.Join(candidates(c.App, c.Args().Tail()), "\n"))
-			return nil
-		}
-		script, known := completionScripts[c.Args().First()]
-		if !known {
-			return errors.New("name the shell, as in `source <(carrel completion bash)`; there are bash, zsh and fish")
-		}
-		fmt.Print(script)
+	return &cli.Command{
+		Name:      "completion",
+		Usage:     "print a shell's completion script",
+		ArgsUsage: "bash|zsh|fish",
+		Action:    complete,
+	}
+}
+
+func complete(c *cli.Context) error {
+	if c.Args().First() == "words" {
+		fmt.Println(strings.Join(candidates(c.App, c.Args().Tail()), "\n"))
 		return nil
-	}}
+	}
+	script, known := completionScripts[c.Args().First()]
+	if !known {
+		return errors.New("name the shell, as in `source <(carrel completion bash)`; there are bash, zsh and fish")
+	}
+	fmt.Print(script)
+	return nil
 }
 
 // candidates returns what the last of the words could be.
@@ -51,7 +60,9 @@ func candidates(app *cli.App, words []string) (found []string) {
 		}
 		return found
 	}
-	switch command, previous := app.Command(words[0]), words[len(words)-2]; {
+	command := app.Command(words[0])
+	previous := words[len(words)-2]
+	switch {
 	case command == nil:
 	case previous == "-p" || previous == "--profile":
 		named, _ := filepath.Glob(filepath.Join(cmp.Or(profiles.Folder(), "/nonexistent"), "*.yaml"))
@@ -76,4 +87,9 @@ func candidates(app *cli.App, words []string) (found []string) {
 	return found
 }
 
-func dashed(flag string) string { return "--"[:min(len(flag), 2)] + flag }
+func dashed(flag string) string {
+	if len(flag) == 1 {
+		return "-" + flag
+	}
+	return "--" + flag
+}

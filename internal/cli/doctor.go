@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -31,7 +32,7 @@ type backendDiagnosis struct {
 	Weak   bool             `json:"weak"`
 	Works  bool             `json:"works"`
 	Cause  string           `json:"cause,omitempty"`
-	Mend   string           `json:"mend,omitempty"`
+	Remedy string           `json:"mend,omitempty"`
 	Losses []string         `json:"losses"`
 	Limits []limitDiagnosis `json:"limits"`
 }
@@ -83,41 +84,66 @@ func diagnose(binary string, supports []sandbox.Support) diagnosis {
 		Kernel:      unix.ByteSliceToString(system.Sysname[:]) + " " + unix.ByteSliceToString(system.Release[:]),
 		LandlockABI: int(landlock.Version()),
 	}
-	for _, s := range slices.Backward(supports) {
-		b := backendDiagnosis{Name: s.Backend, Weak: s.Weak, Works: s.Err == nil, Mend: s.Mend, Losses: append([]string{}, s.Losses...), Limits: []limitDiagnosis{}}
-		for _, limit := range s.Limits {
-			b.Limits = append(b.Limits, limitDiagnosis(limit))
+	for _, support := range supports {
+		d.Backends = append(d.Backends, diagnoseBackend(support))
+		// They come best first.
+		if support.Err == nil {
+			d.AutoWeak = cmp.Or(d.AutoWeak, support.Backend)
 		}
-		if !b.Works {
-			b.Cause = s.Err.Error()
-		} else if d.AutoWeak = b.Name; !b.Weak {
-			d.Auto = b.Name
+		if support.Err == nil && !support.Weak {
+			d.Auto = cmp.Or(d.Auto, support.Backend)
 		}
-		if s.Mend == hostcheck.RightsRemedy {
+		if support.Mend == hostcheck.RightsRemedy {
 			d.AppArmorProfile = hostcheck.AppArmorProfile(binary)
 		}
-		d.Backends = slices.Insert(d.Backends, 0, b)
 	}
 	return d
+}
+
+func diagnoseBackend(support sandbox.Support) backendDiagnosis {
+	b := backendDiagnosis{
+		Name:   support.Backend,
+		Weak:   support.Weak,
+		Works:  support.Err == nil,
+		Remedy: support.Mend,
+		// Empty lists, so that the JSON has no null.
+		Losses: append([]string{}, support.Losses...),
+		Limits: []limitDiagnosis{},
+	}
+	if support.Err != nil {
+		b.Cause = support.Err.Error()
+	}
+	for _, limit := range support.Limits {
+		b.Limits = append(b.Limits, limitDiagnosis(limit))
+	}
+	return b
+}
+
+// details returns the lines that doctor prints about a backend.
+func (b backendDiagnosis) details() []string {
+	if !b.Works {
+		lines := []string{"does not work: " + b.Cause}
+		if b.Remedy != "" {
+			lines = append(lines, "remedy: "+b.Remedy)
+		}
+		return lines
+	}
+	lines := []string{"works"}
+	for _, loss := range b.Losses {
+		lines = append(lines, "not enforced: "+loss)
+	}
+	return lines
 }
 
 func (d diagnosis) String() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s, Landlock ABI %d\n\n", d.Kernel, d.LandlockABI)
 	for _, b := range d.Backends {
-		title, details := b.Name, []string{"does not work: " + b.Cause}
+		title := b.Name
 		if b.Weak {
 			title += " (weak)"
 		}
-		if b.Works {
-			details = []string{"works"}
-			for _, loss := range b.Losses {
-				details = append(details, "not held: "+loss)
-			}
-		} else if b.Mend != "" {
-			details = append(details, "mend: "+b.Mend)
-		}
-		for _, detail := range details {
+		for _, detail := range b.details() {
 			fmt.Fprintf(&out, "%-16s %s\n", title, textutil.Escape(detail))
 			title = ""
 		}
@@ -137,7 +163,9 @@ func (d diagnosis) String() string {
 		}
 	}
 	if d.AppArmorProfile != "" {
-		fmt.Fprintf(&out, "\nAs root, save this as /etc/apparmor.d/carrel and run `apparmor_parser -r /etc/apparmor.d/carrel`:\n\n%s", d.AppArmorProfile)
+		const file = "/etc/apparmor.d/carrel"
+		fmt.Fprintf(&out, "\nAs root, save this as %s and run `apparmor_parser -r %[1]s`:\n\n", file)
+		out.WriteString(d.AppArmorProfile)
 	}
 	return out.String()
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -26,11 +25,14 @@ func explainCommand() *cli.Command {
 
 func (f *profileFlags) explain(c *cli.Context) error {
 	words, err := operands(c)
+	if err != nil {
+		return err
+	}
 	if len(words) == 3 && words[0] == "request" {
 		words = []string{words[0], words[1] + " " + words[2]}
 	}
-	if err != nil || len(words) != 2 {
-		return cmp.Or(err, errors.New("write `carrel explain read PATH`, `write PATH`, `connect HOST:PORT` or `request METHOD URL`"))
+	if len(words) != 2 {
+		return errors.New("write `carrel explain read PATH`, `write PATH`, `connect HOST:PORT` or `request METHOD URL`")
 	}
 	kind, target := words[0], words[1]
 	if rest, ok := strings.CutPrefix(target+"/", "~/"); ok && (kind == "read" || kind == "write") {
@@ -46,7 +48,11 @@ func (f *profileFlags) explain(c *cli.Context) error {
 	if kind == "request" {
 		shown = textutil.Escape(answer.Target)
 	}
-	fmt.Printf("%s: %s %s\n  rule: %s\n", map[bool]string{true: "allowed", false: "denied"}[allowed], kind, shown, textutil.Escape(answer.Rule))
+	verdict := "denied"
+	if allowed {
+		verdict = "allowed"
+	}
+	fmt.Printf("%s: %s %s\n  rule: %s\n", verdict, kind, shown, textutil.Escape(answer.Rule))
 	if answer.Mend != "" {
 		fmt.Printf("  to allow it: %s\n", textutil.Escape(answer.Mend))
 	}

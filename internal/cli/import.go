@@ -26,25 +26,28 @@ func importSettings(c *cli.Context) error {
 	files, err := operands(c)
 	if err != nil {
 		return err
-	} else if len(files) == 0 {
+	}
+	if len(files) == 0 {
 		files = srt.ClaudeCodeFiles()
 	}
 	if len(files) == 0 {
-		return errors.New("no file given, and none of Claude Code's is here; write `carrel import ~/.srt-settings.json`")
+		return errors.New("no file given, and none of Claude Code's is here; " +
+			"write `carrel import ~/.srt-settings.json`")
 	}
 	var notes srt.Notes
 	profile, err := srt.Import(files, &notes)
 	if err != nil {
 		return err
 	}
-	// Hosts can be judged anywhere. Paths can only where the profile is used.
+	// Host rules can be validated on any machine, but paths only where the profile is used.
 	if _, err := filter.Compile(profile.Network, func(string) string { return "" }); err != nil {
 		return err
 	}
 	for _, note := range slices.Concat(notes.Warnings, notes.Ignored) {
 		say(note)
 	}
-	_, err = fmt.Print(srt.YAML(profile, "From "+strings.Join(files, ", ")+". Only what is listed is readable, and variables need env.pass."))
+	title := "From " + strings.Join(files, ", ") + ". Only what is listed is readable, and variables need env.pass."
+	_, err = fmt.Print(srt.YAML(profile, title))
 	return err
 }
 

@@ -33,7 +33,9 @@ func initProfile(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	name, err := (&profiles.Profile{Name: profiles.Text{Value: cmp.Or(c.String("name"), profiles.PlainWord(filepath.Base(base.Workdir)))}}).AgentName()
+	wanted := cmp.Or(c.String("name"), profiles.PlainWord(filepath.Base(base.Workdir)))
+	named := profiles.Profile{Name: profiles.Text{Value: wanted}}
+	name, err := named.AgentName()
 	if err != nil {
 		return err
 	}
@@ -43,7 +45,8 @@ func initProfile(c *cli.Context) error {
 	}
 	folder, err := base.Files.Outside(profiles.Folder())
 	if err != nil || profiles.Folder() == "" || base.Files.BeneathWriteGrant(folder) {
-		return fmt.Errorf("profiles go in %q, which must be outside the project, where the agent cannot write; set XDG_CONFIG_HOME", profiles.Folder())
+		return fmt.Errorf("profiles go in %q, which must be outside the project, where the agent cannot write; "+
+			"set XDG_CONFIG_HOME", profiles.Folder())
 	}
 	file := filepath.Join(profiles.Folder(), name+".yaml")
 	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) && !c.Bool("force") {
@@ -52,11 +55,15 @@ func initProfile(c *cli.Context) error {
 	draft := scaffold.ForProject(base.Workdir, base.Files)
 	const schema = "profile.schema.json"
 	draft.Title = "yaml-language-server: $schema=../" + schema
-	draft.Name, draft.Home = name, "~/.local/share/carrel/homes/${name}"
+	draft.Name = name
+	draft.Home = "~/.local/share/carrel/homes/${name}"
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
-	if err := cmp.Or(os.WriteFile(filepath.Join(folder, "..", schema), []byte(profiles.JSONSchema()), 0o600), os.WriteFile(file, []byte(draft.String()), 0o600)); err != nil {
+	if err := os.WriteFile(filepath.Join(folder, "..", schema), []byte(profiles.JSONSchema()), 0o600); err != nil {
+		return err
+	}
+	if err := os.WriteFile(file, []byte(draft.String()), 0o600); err != nil {
 		return err
 	}
 	_, err = fmt.Printf("Wrote %s:\n\n%s\nUse it with: carrel run -p %s COMMAND\n", textutil.Escape(file), draft, name)

@@ -28,7 +28,10 @@ func learnCommand() *cli.Command {
 		Usage:     "run a trusted command with everything granted, and write the profile that it needs",
 		ArgsUsage: "[--] COMMAND [ARG...]",
 		Flags: append(profileChoice(&bases),
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the profile to `FILE`, and not to stdout"},
+			&cli.StringFlag{
+				Name: "output", Aliases: []string{"o"},
+				Usage: "write the profile to `FILE`, and not to stdout",
+			},
 			&cli.BoolFlag{Name: "weak", Usage: "accept a weak backend's losses", DisableDefaultText: true}),
 		Action: func(c *cli.Context) error { return learnFrom(c, bases) },
 	}
@@ -46,7 +49,11 @@ func learnFrom(c *cli.Context, bases []string) error {
 	learn.Open(profile)
 	profile.Weak.On = profile.Weak.On || c.Bool("weak")
 	notes := learn.NewNotes()
-	cmd := &sandbox.Cmd{Profile: profile, Args: c.Args().Slice(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, StandIn: true, Observe: notes.Add}
+	cmd := &sandbox.Cmd{
+		Profile: profile, Args: c.Args().Slice(),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+		StandIn: true, Observe: notes.Add,
+	}
 	if !c.IsSet("output") {
 		cmd.Stdout = os.Stderr
 	}
@@ -64,8 +71,10 @@ func learnFrom(c *cli.Context, bases []string) error {
 		return err
 	}
 	draft, warnings := notes.Draft(base, cmd.Args)
-	if draft.Extends = extends; result.ExitCode != 0 {
-		warnings = append(warnings, fmt.Sprintf("warning: the command ended with status %d, so it may need more", result.ExitCode))
+	draft.Extends = extends
+	if result.ExitCode != 0 {
+		warning := fmt.Sprintf("warning: the command ended with status %d, so it may need more", result.ExitCode)
+		warnings = append(warnings, warning)
 	}
 	for _, warning := range warnings {
 		say(warning)
@@ -78,7 +87,7 @@ func learnFrom(c *cli.Context, bases []string) error {
 	return cmp.Or(err, error(exitStatus(result.ExitCode)))
 }
 
-// extendsFor spells the -p flags so that they mean the same from any folder.
+// extendsFor rewrites the -p flags so that they mean the same from any folder.
 func extendsFor(bases []string, loaded *profiles.Profile) (extends []string) {
 	if len(loaded.Files) == 0 && !slices.Contains(bases, profiles.DefaultPreset) {
 		extends = []string{profiles.DefaultPreset}
@@ -99,5 +108,9 @@ func resolve(references ...string) (*policy.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return policy.Resolve(profile, caller.Self(), map[string]mount.System{"linux": mount.Linux, "darwin": mount.MacOS}[runtime.GOOS])
+	system := mount.Linux
+	if runtime.GOOS == "darwin" {
+		system = mount.MacOS
+	}
+	return policy.Resolve(profile, caller.Self(), system)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
-// say writes one of carrel's own messages. They never go to stdout. It goes round
-// os.Stderr, where a closed pipe would kill the supervisor with SIGPIPE.
+// say writes one of carrel's own messages. They never go to stdout. It bypasses
+// os.Stderr, through which a closed pipe would kill the supervisor with SIGPIPE.
 func say(text string) { _, _ = syscall.Write(2, []byte("carrel: "+textutil.Escape(text)+"\n")) }
 
 // printJSON is the output of every --json.

@@ -10,7 +10,12 @@ import (
 )
 
 func presetsCommand() *cli.Command {
-	return &cli.Command{Name: "presets", Usage: "list the built-in profiles, or print some", ArgsUsage: "[NAME...]", Action: showPresets}
+	return &cli.Command{
+		Name:      "presets",
+		Usage:     "list the built-in profiles, or print some",
+		ArgsUsage: "[NAME...]",
+		Action:    showPresets,
+	}
 }
 
 func showPresets(c *cli.Context) error {
@@ -23,7 +28,8 @@ func showPresets(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		if summary, _, _ := strings.Cut(strings.TrimPrefix(text, "# "), "\n"); !c.Args().Present() {
+		if !c.Args().Present() {
+			summary, _, _ := strings.Cut(strings.TrimPrefix(text, "# "), "\n")
 			text = fmt.Sprintf("%-12s %s\n", name, summary)
 		}
 		fmt.Print(text)
@@ -32,8 +38,10 @@ func showPresets(c *cli.Context) error {
 }
 
 func schemaCommand() *cli.Command {
-	return &cli.Command{Name: "schema", Usage: "print the profile's JSON Schema, for editors", Action: func(*cli.Context) error {
-		_, err := fmt.Print(profiles.JSONSchema())
-		return err
-	}}
+	return &cli.Command{Name: "schema", Usage: "print the profile's JSON Schema, for editors", Action: printSchema}
+}
+
+func printSchema(*cli.Context) error {
+	_, err := fmt.Print(profiles.JSONSchema())
+	return err
 }

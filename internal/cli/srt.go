@@ -22,14 +22,14 @@ import (
 func srtCommand() *cli.Command {
 	return &cli.Command{
 		Name:            "srt",
-		Usage:           "stand in for srt, with its flags, its settings and its open reads",
+		Usage:           "act as srt, with its flags, its settings and its open reads",
 		SkipFlagParsing: true,
 		HideHelp:        true,
 		Action:          func(c *cli.Context) error { return asSrt(c.Args().Slice()) },
 	}
 }
 
-// asSrt ends as srt does: with the command's status, or with 1 and "Error:".
+// asSrt exits as srt does: with the command's status, or with 1 and "Error:".
 func asSrt(words []string) error {
 	flags, err := parseSrtFlags(words)
 	switch {
@@ -45,30 +45,35 @@ func asSrt(words []string) error {
 	if _, ran := errors.AsType[exitStatus](err); ran || err == nil {
 		return err
 	}
-	complain("Error: " + err.Error())
+	sayAsSrt("Error: " + err.Error())
 	if status := sandbox.Status(err); status != sandbox.StatusRefused {
 		return exitStatus(status)
 	}
 	return exitStatus(1)
 }
 
-// complain is say, for messages that are worded as srt's.
-func complain(text string) { _, _ = syscall.Write(2, []byte(textutil.Escape(text)+"\n")) }
+// sayAsSrt writes a message without carrel's prefix, since programs look for srt's wording.
+func sayAsSrt(text string) { _, _ = syscall.Write(2, []byte(textutil.Escape(text)+"\n")) }
 
-var errNoCommand = errors.New("No command specified. Use -c <command> or provide command arguments.") //nolint:staticcheck,revive // srt's very words
+//nolint:staticcheck,revive // srt's exact words
+var errNoCommand = errors.New("No command specified. Use -c <command> or provide command arguments.")
 
 func (f *srtFlags) run() error {
 	var notes srt.Notes
 	profile, err := srt.Open(f.settings, &notes)
 	if err != nil {
-		complain("Error: " + err.Error())
-		complain("Refusing to run with the built-in defaults, which would drop the rules that the file is there for.")
+		sayAsSrt("Error: " + err.Error())
+		sayAsSrt("Refusing to run with the built-in defaults, which would drop the rules that the file is there for.")
 		return exitStatus(1)
 	}
-	f.tell(notes)
+	f.printNotes(notes)
 	profile.Weak.On = profile.Weak.On || f.weak
 	profile.Backend = profiles.Text{Value: f.backend, Origin: profiles.Origin{Key: "--backend"}}
-	cmd := &sandbox.Cmd{Profile: profile, Args: f.arguments(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, StandIn: true, Warn: say}
+	cmd := &sandbox.Cmd{
+		Profile: profile, Args: f.arguments(),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+		StandIn: true, Warn: say,
+	}
 	if len(cmd.Args) == 0 && !f.dryRun {
 		return errNoCommand
 	}
@@ -83,7 +88,7 @@ func (f *srtFlags) run() error {
 		}
 		fmt.Fprint(os.Stderr, text)
 	}
-	updates, err := openControl(f.controlFD, profile, f.tell)
+	updates, err := openControl(f.controlFD, profile, f.printNotes)
 	if err != nil {
 		return err
 	}
@@ -103,7 +108,7 @@ func (f *srtFlags) run() error {
 	return cmp.Or(err, error(exitStatus(result.ExitCode)))
 }
 
-func (f *srtFlags) tell(notes srt.Notes) {
+func (f *srtFlags) printNotes(notes srt.Notes) {
 	if f.debug {
 		notes.Warnings = append(notes.Warnings, notes.Ignored...)
 	}

@@ -21,32 +21,33 @@ const maxControlLine = 4 << 20
 
 // controlChannel is srt's --control-fd, on which each line is a whole new set of settings.
 type controlChannel struct {
-	fd    int
-	lines *bufio.Reader
-	start profiles.Network
-	tell  func(srt.Notes)
-	// delivered says that some line has come.
+	fd         int
+	lines      *bufio.Reader
+	start      profiles.Network
+	printNotes func(srt.Notes)
+	// delivered says that at least one line has been read.
 	delivered bool
 }
 
 // openControl returns nil for the descriptor 0. The lines that are waiting go
 // into the profile, so that the command's first connection does not race them.
-func openControl(fd int, profile *profiles.Profile, tell func(srt.Notes)) (*controlChannel, error) {
+func openControl(fd int, profile *profiles.Profile, printNotes func(srt.Notes)) (*controlChannel, error) {
 	if fd == 0 {
 		return nil, nil
 	}
 	unusable := func(cause error) error {
-		return fmt.Errorf("--control-fd %d is not usable: %w. Refusing to run the command without the control channel it asks for", fd, cause)
+		return fmt.Errorf("--control-fd %d is not usable: %w. "+
+			"Refusing to run the command without the control channel it asks for", fd, cause)
 	}
-	// One that closes on exec is carrel's own: the caller's would not have got here.
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	if mode, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err != nil || flags&unix.FD_CLOEXEC != 0 || mode&unix.O_ACCMODE == unix.O_WRONLY {
+	if !isInheritedForReading(fd) {
 		return nil, unusable(errors.New("it is not open for reading"))
 	}
 	unix.CloseOnExec(fd)
 	file := os.NewFile(uintptr(fd), "descriptor "+strconv.Itoa(fd))
-	c := &controlChannel{fd: fd, lines: bufio.NewReaderSize(file, 64<<10), start: profile.Network, tell: tell}
-	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); ready > 0 {
+	lines := bufio.NewReaderSize(file, 64<<10)
+	c := &controlChannel{fd: fd, lines: lines, start: profile.Network, printNotes: printNotes}
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	if ready > 0 {
 		if _, err := c.lines.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 			return nil, unusable(err)
 		}
@@ -65,29 +66,43 @@ func openControl(fd int, profile *profiles.Profile, tell func(srt.Notes)) (*cont
 	return c, nil
 }
 
+// isInheritedForReading is false for a close-on-exec descriptor, which must be one of carrel's own.
+func isInheritedForReading(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	if err != nil || flags&unix.FD_CLOEXEC != 0 {
+		return false
+	}
+	mode, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	return err == nil && mode&unix.O_ACCMODE != unix.O_WRONLY
+}
+
 func (c *controlChannel) apply(line []byte, set func(profiles.Network) error) {
-	if c.delivered = true; len(bytes.TrimSpace(line)) == 0 {
+	c.delivered = true
+	if len(bytes.TrimSpace(line)) == 0 {
 		return
 	}
 	var notes srt.Notes
 	next, err := srt.Update(c.start, line, profiles.Origin{File: "--control-fd"}, &notes)
-	if c.tell(notes); err == nil {
+	c.printNotes(notes)
+	if err == nil {
 		err = set(next)
 	}
 	if err != nil && !errors.Is(err, sandbox.ErrNotRunning) {
-		complain(fmt.Sprintf("Invalid config on control fd %d: ignored, previous config still in force (%v)", c.fd, err))
+		sayAsSrt(fmt.Sprintf("Invalid config on control fd %d: ignored, previous config still in force (%v)",
+			c.fd, err))
 	}
 }
 
 // follow stops the command only if the channel fails before it has delivered anything.
 func (c *controlChannel) follow(cmd *sandbox.Cmd, stop func(error)) {
 	lines := bufio.NewScanner(c.lines)
-	for lines.Buffer(nil, maxControlLine); lines.Scan(); {
+	lines.Buffer(nil, maxControlLine)
+	for lines.Scan() {
 		c.apply(lines.Bytes(), cmd.SetHosts)
 	}
 	switch err := lines.Err(); {
 	case err != nil && c.delivered:
-		complain(fmt.Sprintf("Error reading control fd %d: %v. No further updates will be applied.", c.fd, err))
+		sayAsSrt(fmt.Sprintf("Error reading control fd %d: %v. No further updates will be applied.", c.fd, err))
 	case err != nil:
 		stop(fmt.Errorf("control fd %d failed before delivering an update: %w", c.fd, err))
 	}

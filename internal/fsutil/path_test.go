@@ -15,7 +15,9 @@ func TestWithinAndBeneath(t *testing.T) {
 		{"/", "/", true, false},
 		{"pipe:[7]", "/", false, false},
 	} {
-		if within, beneath := Within(c.path, c.folder), Beneath(c.path, c.folder); within != c.within || beneath != c.beneath {
+		within := Within(c.path, c.folder)
+		beneath := Beneath(c.path, c.folder)
+		if within != c.within || beneath != c.beneath {
 			t.Errorf("%s in %s: within is %v and beneath is %v", c.path, c.folder, within, beneath)
 		}
 	}

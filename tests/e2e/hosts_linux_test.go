@@ -62,7 +62,8 @@ func TestARestrictedHostIsRefusedWithTheWaysOut(t *testing.T) {
 	w.on("userns landlock", "run", "--weak", "echo", "it ran").want(125, "").says("landlock (weak): ", "5.19")
 	w.on("userns", "run", "--weak", "--log", w.path("../log"), "echo", "it ran").want(0, "it ran\n")
 	contains(t, w.startedWith(), "landlock")
-	contains(t, w.on("userns", "doctor").succeeds().stdout, "With --weak it uses landlock", "not held: the names and metadata", "mend: ")
+	contains(t, w.on("userns", "doctor").succeeds().stdout,
+		"With --weak it uses landlock", "not enforced: the names and metadata", "remedy: ")
 	if r := w.on("userns landlock", "doctor", "--json"); r.state.ExitCode() != 1 || w.diagnosis(r).AutoWeak != "" {
 		t.Errorf("doctor gave %v and %s", r.state, r.stdout)
 	}

@@ -14,7 +14,8 @@ func sysctl(name string) string {
 	return strings.TrimSpace(string(value))
 }
 
-// NamespacesOff tells a limit of none from a limit that has been reached.
+// NamespacesOff reports whether the limit on user namespaces is zero. The kernel gives
+// ENOSPC both then and when a higher limit has been reached.
 func NamespacesOff() bool { return sysctl("user.max_user_namespaces") == "0" }
 
 // NamespaceRemedy is for a host on which no user namespace can be made.
@@ -28,20 +29,34 @@ func NamespaceRemedy() string {
 		return "run `sysctl kernel.unprivileged_userns_clone=1` as root"
 	}
 	return "user namespaces are refused here, most likely by a container's seccomp profile: " +
-		"give Docker `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
+		"give Docker `--security-opt seccomp=unconfined --security-opt apparmor=unconfined " +
+		"--security-opt systempaths=unconfined`"
 }
 
 // RightsRemedy is for a host on which a user namespace can be made, but not used.
-const RightsRemedy = "a security module strips user namespaces of their rights: install the AppArmor profile that `carrel doctor` prints, " +
+const RightsRemedy = "a security module strips user namespaces of their rights: " +
+	"install the AppArmor profile that `carrel doctor` prints, " +
 	"or in a container give Docker `--security-opt apparmor=unconfined`"
 
 // ProcRemedy is for a host on which a fresh /proc cannot be mounted.
-const ProcRemedy = "the container covers parts of /proc: give Docker `--security-opt systempaths=unconfined`, or Podman `--security-opt unmask=ALL`"
+const ProcRemedy = "the container covers parts of /proc: " +
+	"give Docker `--security-opt systempaths=unconfined`, or Podman `--security-opt unmask=ALL`"
+
+const appArmorTemplate = `abi <abi/4.0>,
+include <tunables/global>
+
+profile carrel "%s" flags=(unconfined) {
+  userns,
+}
+`
 
 // AppArmorProfile lets one binary use user namespaces.
 func AppArmorProfile(binary string) string {
-	escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\012`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`, "^", `\^`).Replace(binary)
-	return fmt.Sprintf("abi <abi/4.0>,\ninclude <tunables/global>\n\nprofile carrel \"%s\" flags=(unconfined) {\n  userns,\n}\n", escaped)
+	escaped := strings.NewReplacer(
+		`\`, `\\`, `"`, `\"`, "\n", `\012`,
+		"*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`, "^", `\^`,
+	).Replace(binary)
+	return fmt.Sprintf(appArmorTemplate, escaped)
 }
 
 // OwnsProc is true of the host's root. Even without capabilities, the owner of /proc
@@ -57,5 +72,6 @@ func ProcRules() (readOnly bool, hidden []string) {
 	if !OwnsProc() {
 		return false, hidden
 	}
-	return true, append(hidden, "allocinfo", "kpagecgroup", "kpagecount", "kpageflags", "pagetypeinfo", "slabinfo", "timer_list", "vmallocinfo")
+	return true, append(hidden, "allocinfo", "kpagecgroup", "kpagecount", "kpageflags",
+		"pagetypeinfo", "slabinfo", "timer_list", "vmallocinfo")
 }

@@ -24,7 +24,13 @@ type Notes struct {
 
 // NewNotes returns empty notes.
 func NewNotes() *Notes {
-	return &Notes{read: map[string]bool{}, written: map[string]bool{}, hosts: map[string]bool{}, programs: map[string]bool{}, made: map[string]bool{}}
+	return &Notes{
+		read:     map[string]bool{},
+		written:  map[string]bool{},
+		hosts:    map[string]bool{},
+		programs: map[string]bool{},
+		made:     map[string]bool{},
+	}
 }
 
 // Add must be called before the access takes effect.
@@ -50,7 +56,8 @@ func (n *Notes) Add(access sandbox.Access) {
 		n.written[canonical(path)] = true
 	case access.Act == "write" || access.Act == "create":
 		if _, parentErr := os.Stat(filepath.Dir(path)); err != nil && parentErr == nil {
-			n.made[path], n.made[canonical(path)] = true, true
+			n.made[path] = true
+			n.made[canonical(path)] = true
 		}
 	// Programs look at many folders that they never use.
 	case err != nil, access.Act == "look" && info.IsDir():
@@ -71,11 +78,12 @@ func (n *Notes) isMade(path string) bool {
 	return false
 }
 
-// canonical also takes a path whose last name does not exist.
+// canonical resolves symlinks, also in a path whose last component does not exist.
 func canonical(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
-	} else if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+	}
+	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
 		return filepath.Join(folder, filepath.Base(path))
 	}
 	return path

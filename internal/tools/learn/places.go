@@ -12,37 +12,54 @@ import (
 // The names in these lists start at the home folder.
 var (
 	credentials = []string{
-		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials", ".gitconfig", ".npmrc", ".pypirc", ".pgpass",
-		".password-store", ".claude", ".claude.json", ".codex", ".cargo/credentials", ".cargo/credentials.toml", ".m2/settings.xml",
-		".gradle/gradle.properties", ".config/gh", ".config/gcloud", ".config/git", ".config/pip", ".config/carrel", ".local/share/keyrings",
-		".local/share/carrel", ".mozilla", ".config/google-chrome", ".config/chromium", "Library/Keychains",
+		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials", ".gitconfig",
+		".npmrc", ".pypirc", ".pgpass", ".password-store", ".claude", ".claude.json", ".codex",
+		".cargo/credentials", ".cargo/credentials.toml", ".m2/settings.xml", ".gradle/gradle.properties",
+		".config/gh", ".config/gcloud", ".config/git", ".config/pip", ".config/carrel",
+		".local/share/keyrings", ".local/share/carrel",
+		".mozilla", ".config/google-chrome", ".config/chromium", "Library/Keychains",
 	}
-	// caches fill again by themselves in the sandbox's own home.
-	caches = []string{".cache", ".npm", ".config/go/telemetry", ".local/state", "Library/Caches", ".cargo/.global-cache", ".cargo/.package-cache"}
-	// shelves hold the folders of many unrelated programs.
-	shelves = []string{".config", ".local", ".local/share"}
+	// caches need no grant, since programs rebuild them in the sandbox's own home.
+	caches = []string{
+		".cache", ".npm", ".config/go/telemetry", ".local/state", "Library/Caches",
+		".cargo/.global-cache", ".cargo/.package-cache",
+	}
+	// sharedFolders contain the folders of many unrelated programs.
+	sharedFolders = []string{".config", ".local", ".local/share"}
 )
 
-var systemShelves = []string{"/etc", "/opt", "/var", "/var/lib", "/var/tmp", "/srv", "/mnt", "/run", "/sys", "/tmp", "/home", "/usr/etc", "/usr/local/etc"}
+var sharedSystemFolders = []string{
+	"/etc", "/opt", "/var", "/var/lib", "/var/tmp", "/srv", "/mnt", "/run", "/sys", "/tmp", "/home",
+	"/usr/etc", "/usr/local/etc",
+}
+
+// credentialFiles are names that suggest credentials in any folder.
+var credentialFiles = []string{"npmrc", "pip.conf", "gitconfig", "settings.xml", "shadow", ".env"}
 
 // places knows which folders are too much to grant.
 type places struct{ home, workdir string }
 
 func (p places) inAny(path string, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return fsutil.Within(path, filepath.Join(p.home, name)) })
+	return slices.ContainsFunc(names, func(name string) bool {
+		return fsutil.Within(path, filepath.Join(p.home, name))
+	})
 }
 
 // tooWide is true of a folder that holds far more than one program's files.
 func (p places) tooWide(folder string) bool {
-	return fsutil.Within(p.home, folder) || fsutil.Within(p.workdir, folder) || slices.Contains(systemShelves, folder) ||
-		slices.ContainsFunc(slices.Concat(credentials, shelves), func(name string) bool { return fsutil.Within(filepath.Join(p.home, name), folder) })
+	if fsutil.Within(p.home, folder) || fsutil.Within(p.workdir, folder) {
+		return true
+	}
+	contains := func(name string) bool { return fsutil.Within(filepath.Join(p.home, name), folder) }
+	return slices.Contains(sharedSystemFolders, folder) ||
+		slices.ContainsFunc(credentials, contains) || slices.ContainsFunc(sharedFolders, contains)
 }
 
 // concern says why a person should look at a grant, or "".
 func (p places) concern(path string) string {
 	siblings := filepath.Dir(p.workdir)
 	switch {
-	case p.inAny(path, credentials), slices.Contains([]string{"npmrc", "pip.conf", "gitconfig", "settings.xml", "shadow", ".env"}, filepath.Base(path)):
+	case p.inAny(path, credentials), slices.Contains(credentialFiles, filepath.Base(path)):
 		return "may hold credentials"
 	case fsutil.Within(p.home, path):
 		return "is or holds your home folder"
@@ -67,10 +84,10 @@ func (p places) fold(paths []string) []string {
 		children := map[string]int{}
 		count := len(paths)
 		for _, path := range paths[:count] {
-			if parent := filepath.Dir(path); mayWidenTo(parent) {
-				if children[parent]++; children[parent] == 3 {
-					paths = append(paths, parent)
-				}
+			parent := filepath.Dir(path)
+			children[parent]++
+			if children[parent] == 3 && mayWidenTo(parent) {
+				paths = append(paths, parent)
 			}
 		}
 		if len(paths) == count {
@@ -89,8 +106,8 @@ func outermost(paths []string) (kept []string) {
 	return kept
 }
 
-// spelled is a path as a profile has it.
-func (p places) spelled(path string) string {
+// abbreviate writes the home folder as ~.
+func (p places) abbreviate(path string) string {
 	if fsutil.Within(path, p.home) {
 		return "~" + strings.TrimPrefix(path, p.home)
 	}

@@ -22,15 +22,21 @@ func Open(p *profiles.Profile) {
 	for _, path := range []string{"/", "~", "/tmp"} {
 		p.Filesystem.Write = append(p.Filesystem.Write, profiles.Path{Path: path, Optional: true, Origin: origin})
 	}
-	for _, hosts := range []string{"*", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7", "127.0.0.0/8"} {
+	// "*" does not cover private and loopback addresses.
+	everywhere := []string{
+		"*", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7", "127.0.0.0/8",
+	}
+	for _, hosts := range everywhere {
 		p.Network.Allow = append(p.Network.Allow, profiles.Text{Value: hosts, Origin: origin})
 	}
 	p.Home = profiles.Text{}
 }
 
 var presetOf = map[string]string{
-	"git": "git", "go": "go", "node": "node", "npm": "node", "python": "python", "python3": "python", "pip": "python", "uv": "python",
-	"cargo": "rust", "rustc": "rust", "java": "java", "javac": "java", "mvn": "java", "claude": "claude-code", "codex": "codex",
+	"git": "git", "go": "go", "node": "node", "npm": "node",
+	"python": "python", "python3": "python", "pip": "python", "uv": "python",
+	"cargo": "rust", "rustc": "rust", "java": "java", "javac": "java", "mvn": "java",
+	"claude": "claude-code", "codex": "codex",
 }
 
 // Presets returns those that fit the programs that ran.
@@ -49,7 +55,7 @@ func (n *Notes) Draft(base *policy.Policy, command []string) (draft scaffold.Dra
 	p := places{home: canonical(base.UsualSite().Home), workdir: base.Workdir}
 	entries := func(paths []string) (list []scaffold.Entry) {
 		for _, path := range paths {
-			entry := scaffold.Entry{Value: p.spelled(path)}
+			entry := scaffold.Entry{Value: p.abbreviate(path)}
 			if concern := p.concern(path); concern != "" {
 				entry.Comment = "WARNING: this " + concern
 				warnings = append(warnings, fmt.Sprintf("warning: the profile grants %s, which %s", path, concern))
@@ -62,7 +68,9 @@ func (n *Notes) Draft(base *policy.Policy, command []string) (draft scaffold.Dra
 	reads := slices.DeleteFunc(p.fold(n.neededReads(base, p)), func(path string) bool {
 		return slices.ContainsFunc(writes, func(w string) bool { return fsutil.Within(path, w) })
 	})
-	draft = scaffold.Draft{Title: "Learnt from: " + textutil.QuoteAll(command), Read: entries(reads), Write: entries(writes)}
+	draft.Title = "Learnt from: " + textutil.QuoteAll(command)
+	draft.Read = entries(reads)
+	draft.Write = entries(writes)
 	for _, target := range slices.Sorted(maps.Keys(n.hosts)) {
 		if decision, err := base.Hosts.Explain(target); err == nil && !decision.Allowed {
 			draft.Allow = append(draft.Allow, scaffold.Entry{Value: target})
@@ -86,7 +94,8 @@ func (n *Notes) neededWrites(base *policy.Policy, p places) (paths []string) {
 		_, err := os.Lstat(path)
 		folder := canonical(filepath.Dir(path))
 		// A new dotfile, or a new file in /tmp, can as well be in the private folder.
-		isScratch := folder == canonical("/tmp") || strings.HasPrefix(path, p.home+"/.") && (p.tooWide(folder) || err != nil)
+		isNewDotfile := strings.HasPrefix(path, p.home+"/.") && (p.tooWide(folder) || err != nil)
+		isScratch := isNewDotfile || folder == canonical("/tmp")
 		if grantable(explain.Path(base, path, true)) && !isScratch && !p.inAny(path, caches) {
 			paths = append(paths, folder)
 		}
@@ -97,15 +106,19 @@ func (n *Notes) neededWrites(base *policy.Policy, p places) (paths []string) {
 func (n *Notes) neededReads(base *policy.Policy, p places) (paths []string) {
 	for path := range n.read {
 		answer := explain.Path(base, path, false)
-		if _, err := os.Stat(path); err != nil || !grantable(answer) || p.inAny(answer.Path, caches) || p.tooWideFolder(answer.Path) {
+		_, err := os.Stat(path)
+		if err != nil || !grantable(answer) || p.inAny(answer.Path, caches) || p.tooWideFolder(answer.Path) {
 			continue
 		}
-		// The preset brings the identity in them, and leaves the rest out.
-		if name := filepath.Base(path); n.programs["git"] && (name == ".gitconfig" || name == "gitconfig" || p.inAny(path, []string{".config/git"})) {
+		// The git preset passes on the user's name and address, so git's settings need no grant.
+		name := filepath.Base(path)
+		isGitConfig := name == ".gitconfig" || name == "gitconfig" || p.inAny(path, []string{".config/git"})
+		if isGitConfig && n.programs["git"] {
 			continue
 		}
 		// The first link that is missing, and the file that it leads to.
-		if paths = append(paths, answer.Path); !explain.Path(base, canonical(path), false).Allowed {
+		paths = append(paths, answer.Path)
+		if !explain.Path(base, canonical(path), false).Allowed {
 			paths = append(paths, canonical(path))
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
-// Draft is a profile on its way to a file.
+// Draft is a profile that is to be written to a file.
 type Draft struct {
 	Title              string
 	Extends            []string
@@ -36,7 +36,8 @@ func (d Draft) String() string {
 			fmt.Fprintf(&out, "  %s:\n", key)
 		}
 		for _, entry := range entries {
-			if fmt.Fprintf(&out, "    - %q", entry.Value); entry.Comment == "" {
+			fmt.Fprintf(&out, "    - %q", entry.Value)
+			if entry.Comment == "" {
 				out.WriteString("\n")
 			} else {
 				out.WriteString(" " + comment(entry.Comment))

@@ -55,7 +55,7 @@ func exists(path string) bool {
 }
 
 func (s *survey) ask(name string, args ...string) string {
-	// Also for what the tool starts in turn, as a script's #!/usr/bin/env does.
+	// PATH loses the folders that an agent can write, since the tool may start others, as #!/usr/bin/env does.
 	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
 		canonical, err := s.files.Outside(folder)
 		return err != nil || !filepath.IsAbs(folder) || s.files.BeneathWriteGrant(canonical)
@@ -67,7 +67,8 @@ func (s *survey) ask(name string, args ...string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Env = "/", append(os.Environ(), "PATH="+strings.Join(folders, ":"), "COLUMNS=1000")
+	cmd.Dir = "/"
+	cmd.Env = append(os.Environ(), "PATH="+strings.Join(folders, ":"), "COLUMNS=1000")
 	answer, _ := cmd.Output() // no answer is noted by the caller
 	return strings.TrimSpace(string(answer))
 }
@@ -82,7 +83,8 @@ func (s *survey) allow(address, tool string) string {
 		parsed.User = nil
 		s.Notes = append(s.Notes, "The password that "+tool+" has for "+parsed.Host+" was left out.")
 	}
-	target := net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), map[string]string{"http": "80", "https": "443"}[parsed.Scheme]))
+	defaultPort := map[string]string{"http": "80", "https": "443"}[parsed.Scheme]
+	target := net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), defaultPort))
 	if !slices.ContainsFunc(s.Allow, func(e Entry) bool { return e.Value == target }) {
 		s.Allow = append(s.Allow, Entry{target, "used by your " + tool})
 	}
@@ -91,7 +93,8 @@ func (s *survey) allow(address, tool string) string {
 
 // use allows a registry and points the tool inside to it.
 func (s *survey) use(address, tool, variable string) {
-	if address = s.allow(address, tool); address == "" {
+	address = s.allow(address, tool)
+	if address == "" {
 		s.Notes = append(s.Notes, "Your "+tool+" named no registry. A failed run names the host to allow.")
 	} else if variable != "" {
 		s.Set = append(s.Set, Variable{variable, address})
@@ -100,7 +103,8 @@ func (s *survey) use(address, tool, variable string) {
 
 func (s *survey) goProxies() {
 	var proxies []string
-	for proxy := range strings.FieldsFuncSeq(s.ask("go", "env", "GOPROXY"), func(r rune) bool { return r == ',' || r == '|' }) {
+	isSeparator := func(r rune) bool { return r == ',' || r == '|' }
+	for proxy := range strings.FieldsFuncSeq(s.ask("go", "env", "GOPROXY"), isSeparator) {
 		proxies = append(proxies, cmp.Or(s.allow(proxy, "go"), proxy))
 	}
 	if len(proxies) == 0 {
@@ -129,7 +133,8 @@ func firstMatch(pattern, text string) string {
 
 // pipIndex reads pip's help, which gives the index in force, configured or not.
 func (s *survey) pipIndex() {
-	help := strings.Join(strings.Fields(cmp.Or(s.ask("pip3", "install", "--help"), s.ask("pip", "install", "--help"))), " ")
+	help := cmp.Or(s.ask("pip3", "install", "--help"), s.ask("pip", "install", "--help"))
+	help = strings.Join(strings.Fields(help), " ")
 	index := strings.ReplaceAll(firstMatch(`--index-url <url>[^(]*\(default:? ([^)]+)\)`, help), " ", "")
 	s.use(index, "pip", "PIP_INDEX_URL")
 	s.Notes = append(s.Notes, "A Python index may serve its files from a second host. A failed install names it.")
@@ -142,10 +147,13 @@ func (s *survey) cargoRegistry() {
 	text, _ := os.ReadFile(settings)
 	if mirror := firstMatch(`(?m)^\s*registry\s*=\s*["'](?:sparse\+)?([^"']+)`, string(text)); mirror != "" {
 		s.use(mirror, "cargo", "")
-		s.Notes = append(s.Notes, "Add "+settings+" to filesystem.read, if it holds no token, so that cargo uses that mirror.")
+		s.Notes = append(s.Notes,
+			"Add "+settings+" to filesystem.read, if it holds no token, so that cargo uses that mirror.")
 		return
 	}
-	program, _ := os.ReadFile(cmp.Or(s.ask("rustup", "which", "cargo"), s.files.TrustedProgram("cargo", filepath.SplitList(os.Getenv("PATH")))))
+	// Without a mirror, cargo uses the index whose address is compiled into it.
+	onPath := s.files.TrustedProgram("cargo", filepath.SplitList(os.Getenv("PATH")))
+	program, _ := os.ReadFile(cmp.Or(s.ask("rustup", "which", "cargo"), onPath))
 	_, builtIn, _ := strings.Cut(string(program), "sparse+https://index.")
 	s.use(firstMatch(`^(https://index\.[a-z.]+)/`, "https://index."+builtIn[:min(len(builtIn), 100)]), "cargo", "")
 	s.Notes = append(s.Notes, "A crate registry may serve its files from a second host. A failed build names it.")
