@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -10,6 +9,8 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/carrel-sandbox/carrel/filter/internal/addressbook"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 	"github.com/carrel-sandbox/carrel/netns"
 )
 
@@ -17,32 +18,40 @@ import (
 // listener is open when it returns, so the command's first act may be a request.
 func (g *Gateway) Attach(inside *netns.Namespace) error {
 	// An address besides 127.0.0.1 also keeps AI_ADDRCONFIG from deciding that there is no IPv4.
-	if err := inside.Up(syntheticRange); err != nil {
+	if err := inside.Up(addressbook.Range); err != nil {
 		return err
 	}
-	for port, handle := range map[uint16]func(*stream){HTTPPort: g.serveProxy, SOCKSPort: g.serveSOCKS} {
-		if err := g.listenOnLoopback(inside, port, handle); err != nil {
-			return err
-		}
-	}
-	if err := g.attachDNS(inside); err != nil {
+	a := &attachment{gateway: g, inside: inside, listening: map[netip.AddrPort]bool{}}
+	g.names.Listen = a.intercept
+	g.openListeners = a.openListeners
+	if err := a.listenOnLoopback(HTTPPort, g.serveProxy); err != nil {
 		return err
 	}
-	listening := map[netip.AddrPort]bool{}
-	g.intercept = func(rules *Rules) error {
-		return cmp.Or(g.attachAddresses(inside, rules, listening), g.names.widen(rules))
+	if err := a.listenOnLoopback(SOCKSPort, g.serveSOCKS); err != nil {
+		return err
 	}
-	if err := g.intercept(g.rules()); err != nil {
+	if err := a.listenForDNS(); err != nil {
+		return err
+	}
+	if err := a.openListeners(g.rules()); err != nil {
 		return err
 	}
 	return g.Publish(inside.Dial)
 }
 
-func (g *Gateway) listenOnLoopback(inside *netns.Namespace, port uint16, handle func(*stream)) error {
-	for _, addr := range []netip.Addr{loopback4, loopback6} {
-		listener, err := inside.Listen(netip.AddrPortFrom(addr, port))
+// attachment is a gateway's listeners in a network namespace.
+type attachment struct {
+	gateway *Gateway
+	inside  *netns.Namespace
+	// listening has the listeners that were opened for address rules.
+	listening map[netip.AddrPort]bool
+}
+
+func (a *attachment) listenOnLoopback(port uint16, handle handler) error {
+	for _, addr := range loopbackAddresses() {
+		listener, err := a.inside.Listen(netip.AddrPortFrom(addr, port))
 		if err == nil {
-			g.serve(listener, handle)
+			a.gateway.serve(listener, handle)
 		} else if !lacksIPv6(addr, err) {
 			return err
 		}
@@ -56,59 +65,67 @@ func lacksIPv6(addr netip.Addr, err error) bool {
 		errors.Is(err, syscall.EOPNOTSUPP) || errors.Is(err, syscall.EACCES))
 }
 
-func (g *Gateway) attachDNS(inside *netns.Namespace) error {
+func (a *attachment) listenForDNS() error {
 	server := netip.AddrPortFrom(netip.MustParseAddr(NameServer), dnsPort)
-	packets, err := inside.ListenPacket(server)
+	packets, err := a.inside.ListenPacket(server)
 	if err != nil {
 		return err
 	}
-	g.serveDNSPackets(packets)
-	listener, err := inside.Listen(server)
+	a.gateway.serveDNSPackets(packets)
+	listener, err := a.inside.Listen(server)
 	if err != nil {
 		return err
 	}
-	g.serve(listener, g.serveDNSStream)
-	g.names.listen = func(at netip.AddrPort) (io.Closer, error) {
-		listener, err := inside.Intercept(at)
-		if err == nil {
-			g.serve(listener, g.serveDirect)
-		}
-		return listener, err
-	}
+	a.gateway.serve(listener, a.gateway.serveDNSStream)
 	return nil
 }
 
-// attachAddresses catches connections to the allowed literals and ranges, and
-// brings in the host's ports that are allowed as localhost:PORT.
-func (g *Gateway) attachAddresses(inside *netns.Namespace, rules *Rules, listening map[netip.AddrPort]bool) error {
+// intercept catches the connections that clients make straight to one address and port.
+func (a *attachment) intercept(at netip.AddrPort) (io.Closer, error) {
+	listener, err := a.inside.Intercept(at)
+	if err != nil {
+		return nil, err
+	}
+	a.gateway.serve(listener, a.gateway.serveDirect)
+	return listener, nil
+}
+
+// openListeners catches connections to the allowed addresses and ranges, which brings
+// in the host's ports that are allowed as localhost:PORT. It keeps earlier listeners.
+func (a *attachment) openListeners(rules *Rules) error {
 	for _, allowed := range rules.allow {
 		for _, prefix := range allowed.directRanges() {
-			addr := prefix.Addr()
-			if !addr.IsLoopback() {
-				if err := inside.Route(prefix); err != nil && !lacksIPv6(addr, err) {
-					return allowed.source.Origin.Errorf("%w", err)
-				}
-			}
-			for _, port := range allowed.directPorts() {
-				at := netip.AddrPortFrom(listenAddress(prefix), port)
-				if listening[at] {
-					continue
-				}
-				listener, err := inside.Intercept(at)
-				if listening[at] = err == nil; err == nil {
-					g.serve(listener, g.serveDirect)
-				} else if !lacksIPv6(addr, err) {
-					return allowed.source.Origin.Errorf("%w", err)
-				}
+			err := a.interceptRange(prefix, allowed.directPorts())
+			if err != nil && !lacksIPv6(prefix.Addr(), err) {
+				return allowed.source.Origin.Errorf("%w", err)
 			}
 		}
+	}
+	return a.gateway.names.ListenOnMore(rules.directPortsOf)
+}
+
+func (a *attachment) interceptRange(prefix netip.Prefix, ports []uint16) error {
+	if !prefix.Addr().IsLoopback() {
+		if err := a.inside.Route(prefix); err != nil {
+			return err
+		}
+	}
+	for _, port := range ports {
+		at := netip.AddrPortFrom(listenAddress(prefix), port)
+		if a.listening[at] {
+			continue
+		}
+		if _, err := a.intercept(at); err != nil {
+			return err
+		}
+		a.listening[at] = true
 	}
 	return nil
 }
 
 func (r *rule) directRanges() []netip.Prefix {
-	if r.everyPublic() {
-		return []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
+	if r.isStar() {
+		return []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
 	}
 	return r.addresses
 }
@@ -124,10 +141,9 @@ func listenAddress(prefix netip.Prefix) netip.Addr {
 	return netip.IPv6Unspecified()
 }
 
-// serveDirect serves a client that ignores the proxy. The address that it
-// dialled is the accepted socket's own.
-func (g *Gateway) serveDirect(client *stream) {
-	dialled, err := netip.ParseAddrPort(client.conn.LocalAddr().String())
+// serveDirect serves a client that ignores the proxy. The address that it dialled is the accepted socket's own.
+func (g *Gateway) serveDirect(client *stream.Stream) {
+	dialled, err := netip.ParseAddrPort(client.Conn.LocalAddr().String())
 	if err != nil {
 		return
 	}
@@ -144,22 +160,10 @@ func (g *Gateway) serveDNSPackets(socket net.PacketConn) {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			if reply := g.answer(packet[:n]); reply != nil {
-				_, _ = socket.WriteTo(reply, from) // the client asks again
+			reply := g.answerDNS(packet[:n])
+			if reply != nil {
+				_, _ = socket.WriteTo(reply, from) // if it is lost, the client asks again
 			}
 		}
 	})
-}
-
-// widen serves clients that were given an address before the rules changed.
-func (b *addressBook) widen(rules *Rules) error {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	for _, entry := range b.entries {
-		_, ports := rules.admitName(entry.name)
-		if err := b.listenOn(entry, ports); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -1,252 +1,130 @@
 package filter
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 )
 
-// Kind says what a Decision is about.
-type Kind string
-
-// The kinds of decision.
-const (
-	Connect Kind = "connect"
-	DNS     Kind = "dns"
-	Request Kind = "request"
-	Limit   Kind = "limit"
-)
-
-// Decision is one verdict of the gateway's.
-type Decision struct {
-	Kind Kind
-	// Target is HOST:PORT, a name for DNS, or a method and a URL without its query.
-	// It may be the sandbox's own text: escape it before showing it.
-	Target  string
-	Allowed bool
-	// Rule is the rule that decided, or why none did.
-	Rule string
-	// Mend says what would allow a denied target, if anything would.
-	Mend string
-
-	// reason is the profile's own text for a refusal, which ends Rule.
-	reason string
-}
-
-const notListed = "not in network.allow"
-
-// refusal is a denial on its way to the client.
-type refusal struct{ Decision }
-
-func (r refusal) Error() string {
-	text := fmt.Sprintf("%s (%s)", r.Target, r.Rule)
-	if r.Mend != "" {
-		text += "; " + r.Mend
-	}
-	return text
-}
-
-func refuse(t target, rule, mend string) refusal {
-	return refusal{Decision{Kind: Connect, Target: t.String(), Rule: rule, Mend: mend}}
-}
-
-func refuseDenied(t target, by *rule) refusal {
-	refused := refuse(t, by.String(), fmt.Sprintf("remove %q from network.deny", by.source.Value))
-	if refused.reason = by.reason; by.reason != "" {
-		refused.Rule += ": " + by.reason
-	}
-	return refused
-}
-
-func refuseInvalid(kind Kind, text string) refusal {
-	return refusal{Decision{Kind: kind, Target: text[:min(len(text), maxNameLength)], Rule: "not a valid host name"}}
-}
-
-func addToAllow(entry string) string { return fmt.Sprintf("add %q to network.allow", entry) }
-
-func find(rules []rule, matches func(*rule) bool) *rule {
-	for i := range rules {
-		if matches(&rules[i]) {
-			return &rules[i]
-		}
-	}
-	return nil
-}
-
-// denying is the first step of every decision.
-func (r *Rules) denying(t target) *rule {
-	return find(r.deny, func(d *rule) bool {
-		if !d.matchesPort(t.port) {
-			return false
-		}
-		return d.matchesName(t.host.String()) || d.holdsAddress(t.addr) || !t.isName() && d.holdsAddress(embedded(t.addr))
-	})
-}
-
-// allowing is the second step. It prefers any rule to "*", which gives less.
-func (r *Rules) allowing(t target) *rule {
-	named := find(r.allow, func(a *rule) bool {
-		switch {
-		case !a.matchesPort(t.port) || a.everyPublic():
-			return false
-		case t.name == localhost:
-			return a.holdsAddress(loopback4) || a.holdsAddress(loopback6)
-		case t.isName():
-			return a.matchesName(t.name)
-		}
-		return a.holdsAddress(t.addr)
-	})
-	if named != nil || t.name == localhost || t.isAgent() || !t.isName() && !isPublic(t.addr) {
-		return named
-	}
-	return find(r.allow, func(a *rule) bool { return a.everyPublic() && a.matchesPort(t.port) })
-}
-
-// admit takes the two steps that need no look-up.
-func (r *Rules) admit(t target) (*rule, error) {
-	if denied := r.denying(t); denied != nil {
-		return nil, refuseDenied(t, denied)
-	}
-	if allowed := r.allowing(t); allowed != nil {
-		return allowed, nil
-	}
-	return nil, refuse(t, notListed, addToAllow(t.String()))
-}
-
-// network is what a decision needs to know about the world outside.
-type network struct {
-	lookUp func(ctx context.Context, name string) ([]netip.Addr, error)
-	isOwn  func(netip.Addr) bool
-}
-
-// route is a permitted way to a target.
-type route struct {
-	target target
-	rule   *rule
-	// addresses passed every check. They are dialled as they are: a second
-	// look-up could give others.
+// attempt is what the sandbox is trying to reach.
+type attempt struct {
+	// kind is Connect or DNS. A DNS query has no port, and is allowed if any port would be.
+	kind   Kind
+	target endpoint.Target
+	// addresses are those that the target leads to. They are nil until it has been looked up.
 	addresses []netip.Addr
-	proxy     *proxyServer
+	// isOwn reports whether an address is this machine's. It is needed only with addresses.
+	isOwn func(netip.Addr) bool
 }
 
-// decide is the one decision that every entry point shares. The error is a
-// refusal, or else the failure of a look-up that route.rule permitted.
-func (r *Rules) decide(ctx context.Context, t target, purpose purpose, outside network) (route, error) {
-	allowed, err := r.admit(t)
-	if err != nil {
-		return route{}, err
+// decide is the one decision on a host, for connections and DNS queries alike. It does no I/O.
+// A connection is decided twice: by name before any look-up, and again with the addresses found.
+// Those among them that may be dialled are returned.
+func (r *Rules) decide(a attempt) (Decision, []netip.Addr) {
+	d := connectionTo(a.target)
+	if a.kind == DNS {
+		d = Decision{Kind: DNS, Target: a.target.Name}
 	}
-	way := route{target: t, rule: allowed}
-	pin, pinned := r.pins[t.name]
-	switch {
-	case t.isAgent():
-		return way, nil
-	case pinned:
-		way.addresses = []netip.Addr{pin}
-	case t.name == localhost:
-		way.addresses = []netip.Addr{loopback4, loopback6}
-	case !t.isName():
-		way.addresses = []netip.Addr{t.addr}
+
+	// 1. A denial of the target wins over everything.
+	if denial := r.denialOf(a.target); denial != nil {
+		return d.denyBy(denial), nil
 	}
-	if way.proxy = r.upstream.choose(t, way.addresses, purpose); way.addresses == nil {
-		if way.proxy != nil {
-			return way, nil
+
+	// 2. A rule must allow the target.
+	allowedBy := bestMatch(r.allow, a)
+	if allowedBy == nil {
+		return d.deny(notListed, addToAllow(d.Target)), nil
+	}
+
+	// 3. A denial of any address that the target leads to wins too.
+	for _, addr := range a.addresses {
+		if denial := r.denialOf(endpoint.At(addr).WithPort(a.target.Port)); denial != nil {
+			return d.denyBy(denial), nil
 		}
-		if way.addresses, err = outside.lookUp(ctx, t.name); err != nil {
-			return way, err
-		}
 	}
-	return r.checkAddresses(way, outside)
+
+	// 4. Sensitive addresses are dropped, unless a rule names them. Some address must be left.
+	usable := slices.DeleteFunc(slices.Clone(a.addresses), func(addr netip.Addr) bool {
+		return r.objectionTo(addr, a, allowedBy) != ""
+	})
+	if len(a.addresses) > 0 && len(usable) == 0 {
+		last := a.addresses[len(a.addresses)-1]
+		return d.deny(fmt.Sprintf("%s is %s", last, r.objectionTo(last, a, allowedBy)), allowAddress(last, a)), nil
+	}
+
+	return d.allow(allowedBy.String()), usable
 }
 
-func (r *Rules) checkAddresses(way route, outside network) (route, error) {
-	for _, addr := range way.addresses {
-		if denied := r.denying(target{addressHost(addr), way.target.port}); denied != nil {
-			return route{}, refuseDenied(way.target, denied)
-		}
-	}
-	if pin, pinned := r.pins[way.target.name]; pinned && slices.Equal(way.addresses, []netip.Addr{pin}) {
-		return way, nil
-	}
-	return r.dropSensitive(way, outside)
+// decideByName is decide before any look-up.
+func (r *Rules) decideByName(kind Kind, t endpoint.Target) Decision {
+	d, _ := r.decide(attempt{kind: kind, target: t})
+	return d
 }
 
-// dropSensitive is the third step.
-func (r *Rules) dropSensitive(way route, outside network) (route, error) {
-	var reason error
-	way.addresses = slices.DeleteFunc(slices.Clone(way.addresses), func(addr netip.Addr) bool {
-		if find(r.allow, func(a *rule) bool { return a.matchesPort(way.target.port) && a.namesAddress(addr) }) != nil {
+func (r *Rules) denialOf(t endpoint.Target) *rule {
+	return find(r.deny, func(denial *rule) bool {
+		if !denial.matchesPort(t.Port) {
 			return false
 		}
-		kind := cmp.Or(sensitive(addr, outside.isOwn), r.barredResult(addr))
-		if kind == "" && way.rule.everyPublic() && !isPublic(addr) {
-			kind = `a private address, which "*" does not cover`
+		if t.IsName() {
+			return denial.matchesName(t.Name)
 		}
-		if kind != "" {
-			mend := addToAllow(target{addressHost(addr), way.target.port}.String())
-			if way.target.isName() {
-				mend = "pin the name under network.hosts, or " + mend
-			}
-			reason = refuse(way.target, fmt.Sprintf("%s is %s", addr, kind), mend)
-		}
-		return kind != ""
+		return denial.matchesName(t.Addr.String()) || denial.containsAddressOrEmbedded(t.Addr)
 	})
-	if len(way.addresses) == 0 {
-		return route{}, reason
-	}
-	return way, nil
 }
 
-// admitClaim judges the name that a client gives inside a connection, as SNI or
+// bestMatch returns the rule that covers an attempt. It prefers any other to "*", which gives less.
+func bestMatch(rules []rule, a attempt) *rule {
+	matches := func(r *rule) bool { return (a.kind == DNS || r.matchesPort(a.target.Port)) && r.covers(a.target.Host) }
+	if specific := find(rules, func(r *rule) bool { return !r.isStar() && matches(r) }); specific != nil {
+		return specific
+	}
+	return find(rules, func(r *rule) bool { return r.isStar() && matches(r) })
+}
+
+// objectionTo says why an allowed target may not lead to addr, or returns "" if it may.
+func (r *Rules) objectionTo(addr netip.Addr, a attempt, allowedBy *rule) string {
+	if pin, pinned := r.pins[a.target.Name]; pinned && pin == addr {
+		return ""
+	}
+	namesIt := func(each *rule) bool { return each.matchesPort(a.target.Port) && each.namesAddress(addr) }
+	if find(r.allow, namesIt) != nil {
+		return ""
+	}
+	if kind := endpoint.Sensitive(addr, a.isOwn); kind != "" {
+		return kind
+	}
+	denial := find(r.denyResolved, func(each *rule) bool { return each.containsAddressOrEmbedded(addr) })
+	if denial != nil {
+		return "denied by " + denial.String()
+	}
+	if allowedBy.isStar() && !endpoint.IsPublic(addr) {
+		return `a private address, which "*" does not cover`
+	}
+	return ""
+}
+
+// allowAddress is the remedy for an objection.
+func allowAddress(addr netip.Addr, a attempt) string {
+	remedy := addToAllow(endpoint.At(addr).WithPort(a.target.Port).String())
+	if a.target.IsName() {
+		return "pin the name under network.hosts, or " + remedy
+	}
+	return remedy
+}
+
+// decideClaim judges the name that a client gives inside a connection, as SNI or
 // Host. One address often serves many names, and the server goes by this one.
-func (r *Rules) admitClaim(opened target, claim string) error {
-	claimed, err := parseTarget(claim, opened.port)
-	if err != nil {
-		return refuseInvalid(Connect, claim)
+func (r *Rules) decideClaim(opened, claimed endpoint.Target) Decision {
+	d := r.decideByName(Connect, claimed)
+	switch {
+	case d.Rule != notListed:
+		return d
+	case opened.IsRemoteName():
+		return d.deny(notListed+", but asked of "+opened.Host.String(), d.Mend)
 	}
-	claimed.port = opened.port
-	if denied := r.denying(claimed); denied != nil {
-		return refuseDenied(claimed, denied)
-	}
-	if opened.bindsName() && r.allowing(claimed) == nil {
-		return refuse(claimed, notListed+", but asked of "+opened.host.String(), addToAllow(claimed.String()))
-	}
-	return nil
-}
-
-// bindsName is false where the rule gave a whole address, whatever it serves.
-func (t target) bindsName() bool { return t.isName() && t.name != localhost }
-
-// usualPorts stand in for "every port" where each needs a listener.
-var usualPorts = []uint16{22, 80, 443}
-
-func (r *rule) directPorts() []uint16 {
-	if r.port == 0 {
-		return usualPorts
-	}
-	return []uint16{r.port}
-}
-
-// admitName says whether DNS may answer a name, and on which ports a client
-// that ignores the proxy may then connect.
-func (r *Rules) admitName(name string) (Decision, []uint16) {
-	decision := Decision{Kind: DNS, Target: name, Rule: notListed, Mend: addToAllow(name)}
-	if denied := find(r.deny, func(d *rule) bool { return d.port == 0 && d.matchesName(name) }); denied != nil {
-		refused := refuseDenied(target{}, denied)
-		decision.Rule, decision.Mend = refused.Rule, refused.Mend
-		return decision, nil
-	}
-	var ports []uint16
-	for i := range r.allow {
-		if allowed := &r.allow[i]; allowed.matchesName(name) && (!allowed.everyPublic() || !(host{name: name}).isAgent()) {
-			if ports == nil {
-				decision = Decision{Kind: DNS, Target: name, Allowed: true, Rule: allowed.String()}
-			}
-			ports = append(ports, allowed.directPorts()...)
-		}
-	}
-	slices.Sort(ports)
-	return decision, slices.Compact(ports)
+	return d.allow("a rule for an address allows every name that it serves")
 }

@@ -2,13 +2,12 @@ package filter
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"strings"
 	"testing"
 
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -19,10 +18,12 @@ func texts(words string) (list []profiles.Text) {
 	return list
 }
 
+func noVariables(string) string { return "" }
+
 func compile(t testing.TB, allow, deny string) *Rules {
 	t.Helper()
 	pins := []profiles.Pair{{Name: "Pinned.test.", Value: "127.0.0.1"}}
-	rules, err := Compile(profiles.Network{Allow: texts(allow), Deny: texts(deny), Hosts: pins}, func(string) string { return "" })
+	rules, err := Compile(profiles.Network{Allow: texts(allow), Deny: texts(deny), Hosts: pins}, noVariables)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,13 +78,13 @@ func TestDecide(t *testing.T) {
 				return found, nil
 			},
 		}
-		asked, err := parseTarget(c.target, 0)
+		asked, err := endpoint.ParseTarget(c.target, 0)
 		if err != nil {
 			t.Fatal(err)
 		}
-		way, err := compile(t, c.allow, c.deny).decide(t.Context(), asked, forTunnel, outside)
+		way, err := compile(t, c.allow, c.deny).findRoute(t.Context(), asked, forTunnel, outside)
 		got := strings.Trim(fmt.Sprint(way.addresses), "[]")
-		if _, ok := errors.AsType[refusal](err); ok {
+		if !way.decision.Allowed {
 			got = refused
 		}
 		if got != c.want {
@@ -95,8 +96,10 @@ func TestDecide(t *testing.T) {
 func TestBadRules(t *testing.T) {
 	for text, want := range map[string]string{
 		"http://me@a.com:8080/x": `write "a.com:8080"`, "a.com/path": `write "a.com"`, ".a.com": `write "*.a.com"`,
-		"a.*.com": "whole first label", "a.com:0": "1 to 65535", "a.com:https": "1 to 65535", "a b": "letters, digits",
-		"10.0.0.0/33": "a range is written", "010.0.0.1": "leading zeros", "[a.com]:1": "brackets", "localhost": "needs a port",
+		"a.*.com": "whole first label", "a.com:0": "1 to 65535", "a.com:https": "1 to 65535",
+		"a b":         "letters, digits",
+		"10.0.0.0/33": "a range is written", "010.0.0.1": "leading zeros", "[a.com]:1": "brackets",
+		"localhost":      "needs a port",
 		"localhost:3128": "gateway's own port", "fe80::1%eth0": "letters, digits", "*ü.test": "must be ASCII",
 	} {
 		_, err := Compile(profiles.Network{Allow: []profiles.Text{{Value: text}}}, func(string) string { return "" })
@@ -107,38 +110,14 @@ func TestBadRules(t *testing.T) {
 }
 
 func TestABadProxyIsRefusedWithoutItsPassword(t *testing.T) {
-	for _, proxy := range []string{"socks5://me:hunter2@a.test:1", "http://me:hunter2#@a.test", "http://me:hunter2/x@a.test"} {
-		_, err := Compile(profiles.Network{Allow: texts("a.test")}, func(name string) string { return map[string]string{"https_proxy": proxy}[name] })
+	for _, proxy := range []string{
+		"socks5://me:hunter2@a.test:1", "http://me:hunter2#@a.test", "http://me:hunter2/x@a.test",
+	} {
+		_, err := Compile(profiles.Network{Allow: texts("a.test")}, func(name string) string {
+			return map[string]string{"https_proxy": proxy}[name]
+		})
 		if err == nil || !strings.Contains(err.Error(), "HTTPS_PROXY") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", proxy, err)
 		}
 	}
-}
-
-func TestTheAddressBookIsBounded(t *testing.T) {
-	open := map[netip.AddrPort]bool{}
-	book := addressBook{listen: func(at netip.AddrPort) (io.Closer, error) {
-		open[at] = true
-		return closer(func() { delete(open, at) }), nil
-	}}
-	busy, _ := book.addressOf("busy", usualPorts)
-	idle, _ := book.addressOf("idle", usualPorts)
-	for i := range 2 * maxNames {
-		if _, err := book.addressOf(fmt.Sprint(i), usualPorts); err != nil {
-			t.Fatal(err)
-		}
-		if name, _ := book.nameOf(busy); name != "busy" {
-			t.Fatalf("an address in use now means %q", name)
-		}
-	}
-	if name, known := book.nameOf(idle); known || len(open) != maxNames*len(usualPorts) {
-		t.Errorf("the old address means %q, and %d listeners are open", name, len(open))
-	}
-}
-
-type closer func()
-
-func (c closer) Close() error {
-	c()
-	return nil
 }

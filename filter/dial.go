@@ -9,112 +9,119 @@ import (
 	"net/netip"
 	"strings"
 	"time"
+
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
 
-// open decides on a target, records the decision, and connects.
-func (g *Gateway) open(t target, p purpose) (*stream, route, error) {
-	t = g.named(t)
+// open decides on a target, records the decision, and connects. Every connection to the outside is made here.
+func (g *Gateway) open(t endpoint.Target, purpose purpose) (*stream.Stream, route, error) {
+	t = g.restoreName(t)
+	rules := g.rules()
 	ctx, cancel := context.WithTimeout(g.ctx, dialTimeout)
 	defer cancel()
-	rules := g.rules()
-	way, err := rules.decide(ctx, t, p, g.outside)
-	if err == nil {
-		err = g.Inspection.admitRoute(ctx, way, rules, g.outside)
+	way, lookUpErr := rules.findRoute(ctx, t, purpose, g.outside)
+	if way.decision.Allowed && lookUpErr == nil {
+		way.decision = g.Inspection.decideRoute(ctx, way, rules, g.outside)
 	}
-	if g.recordRefusal(err) {
-		return nil, way, err
+	if !way.decision.Allowed {
+		return nil, way, g.refuse(way.decision)
 	}
-	g.record(Decision{Kind: Connect, Target: t.String(), Allowed: true, Rule: way.rule.String()})
+	g.record(way.decision)
+	if lookUpErr != nil {
+		return nil, way, lookUpErr
+	}
+	connected, err := g.dialRoute(ctx, way)
 	if err != nil {
 		return nil, way, err
 	}
-	server, err := g.dialRoute(ctx, way)
-	if err == nil {
-		if err = g.link(server, way, rules); err == nil && way.proxy != nil && p != forRequests {
-			err = askForTunnel(server, way)
-		}
-		if err == nil {
-			return server, way, nil
-		}
-		server.close()
+	server := stream.New(connected)
+	if d := g.register(server, way, rules); !d.Allowed {
+		server.Close()
+		return nil, way, g.refuse(d)
 	}
-	g.recordRefusal(err)
-	return nil, way, err
+	if way.proxy != nil && purpose != forRequests {
+		if err := requestTunnel(server, way); err != nil {
+			server.Close()
+			return nil, way, err
+		}
+	}
+	return server, way, nil
 }
 
-// named serves a client that looks a name up first, and then asks the proxy for the answer.
-func (g *Gateway) named(t target) target {
-	if name, ok := g.names.nameOf(t.addr); ok {
-		t.host = host{name: name}
+// restoreName turns an address that DNS inside gave out back into its name.
+func (g *Gateway) restoreName(t endpoint.Target) endpoint.Target {
+	if name, ok := g.names.NameOf(t.Addr); ok {
+		t.Host = endpoint.Named(name)
 	}
 	return t
 }
 
-func (g *Gateway) dialRoute(ctx context.Context, way route) (*stream, error) {
-	var server conn
-	var err error
+func (g *Gateway) dialRoute(ctx context.Context, way route) (stream.Conn, error) {
 	switch {
 	case way.proxy != nil:
 		return g.dialProxy(ctx, way.proxy)
-	case way.target.isAgent():
-		server, err = g.dialAgent(ctx, way.target)
-	default:
-		server, err = g.dialFirst(ctx, way.addresses, way.target.port)
+	case way.target.IsAgent():
+		return g.dialAgent(ctx, way.target)
 	}
-	return newStream(server), err
+	return g.dialFirst(ctx, way.addresses, way.target.Port)
 }
 
 // dialFirst gives each address a head start before it also tries the next, so
 // that a network with broken IPv6 costs a moment and not a time-out (RFC 8305).
-func (g *Gateway) dialFirst(ctx context.Context, addresses []netip.Addr, port uint16) (conn, error) {
-	dial := func(addr netip.Addr) (conn, error) { return g.dial(ctx, netip.AddrPortFrom(addr, port).String()) }
-	if len(addresses) == 1 {
-		return dial(addresses[0])
-	}
-	type attempt struct {
-		conn conn
-		err  error
-	}
+func (g *Gateway) dialFirst(ctx context.Context, addresses []netip.Addr, port uint16) (stream.Conn, error) {
 	const headStart = 250 * time.Millisecond
-	attempts, decided := make(chan attempt), make(chan struct{})
-	defer close(decided)
+	if len(addresses) == 1 {
+		return g.dial(ctx, netip.AddrPortFrom(addresses[0], port).String())
+	}
+	type result struct {
+		server stream.Conn
+		err    error
+	}
+	results := make(chan result)
+	returned := make(chan struct{})
+	defer close(returned)
+	try := func(addr netip.Addr) {
+		server, err := g.dial(ctx, netip.AddrPortFrom(addr, port).String())
+		select {
+		case results <- result{server, err}:
+		case <-returned:
+			if err == nil {
+				server.Close()
+			}
+		}
+	}
 	var firstErr error
 	for started, failed := 0, 0; failed < len(addresses); {
-		var next <-chan time.Time
+		var startNext <-chan time.Time
 		if started < len(addresses) {
-			go func(addr netip.Addr) {
-				server, err := dial(addr)
-				select {
-				case attempts <- attempt{server, err}:
-				case <-decided:
-					if err == nil {
-						server.Close()
-					}
-				}
-			}(addresses[started])
-			started, next = started+1, time.After(headStart)
+			go try(addresses[started])
+			started++
+			startNext = time.After(headStart)
 		}
 		select {
-		case <-next:
-		case result := <-attempts:
-			if result.err == nil {
-				return result.conn, nil
+		case <-startNext:
+		case r := <-results:
+			if r.err == nil {
+				return r.server, nil
 			}
-			failed, firstErr = failed+1, cmp.Or(firstErr, result.err)
+			failed++
+			firstErr = cmp.Or(firstErr, r.err)
 		}
 	}
-	return nil, firstErr
+	return nil, cmp.Or(firstErr, errors.New("the name has no address"))
 }
 
 // useHostNetwork connects the gateway to the real world outside the sandbox.
 func (g *Gateway) useHostNetwork() {
-	g.outside.isOwn = new(ownAddresses).contains
+	g.outside.isOwn = new(endpoint.OwnAddresses).Contains
 	g.outside.lookUp = func(ctx context.Context, name string) ([]netip.Addr, error) {
 		return lookUp(ctx, g.resolver(), name)
 	}
-	g.dial = func(ctx context.Context, address string) (conn, error) {
-		dialed, err := (&net.Dialer{Resolver: g.resolver()}).DialContext(ctx, "tcp", address)
-		server, _ := dialed.(conn)
+	g.dial = func(ctx context.Context, address string) (stream.Conn, error) {
+		dialer := net.Dialer{Resolver: g.resolver()}
+		dialled, err := dialer.DialContext(ctx, "tcp", address)
+		server, _ := dialled.(stream.Conn)
 		return server, err
 	}
 }
@@ -140,7 +147,7 @@ func lookUp(ctx context.Context, resolver *net.Resolver, name string) ([]netip.A
 		return nil, fmt.Errorf("cannot resolve %s: %s", name, failure.Err)
 	}
 	for i, addr := range addresses {
-		addresses[i] = addressHost(addr).addr
+		addresses[i] = endpoint.At(addr).Addr
 	}
 	return addresses, err
 }

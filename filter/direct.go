@@ -1,54 +1,88 @@
 package filter
 
 import (
-	"context"
 	"net"
 	"net/netip"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
 
-func (g *Gateway) dialledTarget(dialled netip.AddrPort) target {
-	t := target{addressHost(dialled.Addr()), dialled.Port()}
+// This file serves clients that ignore the proxy and connect straight to an address.
+
+func (g *Gateway) dialledTarget(dialled netip.AddrPort) endpoint.Target {
+	t := endpoint.At(dialled.Addr()).WithPort(dialled.Port())
 	// The host's service may listen on either loopback address.
-	if t.addr == loopback4 || t.addr == loopback6 {
-		t.host = host{name: localhost}
-	} else if name, ok := g.names.nameOf(t.addr); ok {
-		t.host = host{name: name}
+	if t.IsLocalhost() {
+		t.Host = endpoint.Named(endpoint.Localhost)
 	}
-	return t
+	return g.restoreName(t)
 }
 
-func (g *Gateway) connectDirect(client *stream, t target) {
+func (g *Gateway) connectDirect(client *stream.Stream, t endpoint.Target) {
 	server, way, err := g.open(t, forTunnel)
 	if err != nil {
-		client.abort()
+		client.Abort()
 		return
 	}
-	defer server.close()
+	defer server.Close()
 	g.tunnel(client, server, way.target)
 }
 
-// Publish opens the ports on the host's loopback that lead to servers inside.
-func (g *Gateway) Publish(dialInside func(context.Context, netip.AddrPort) (*net.TCPConn, error)) error {
-	g.dialInside = dialInside
-	return g.publish(g.rules().published)
+// Entry is for a sandbox with no network namespace, whose every connect(2) is trapped. It returns
+// what takes over a connection to an address, or nil if the gateway has nothing there.
+func (g *Gateway) Entry(to netip.AddrPort) func(*net.TCPConn) {
+	handle := g.handlerFor(to)
+	if handle == nil {
+		return nil
+	}
+	return func(client *net.TCPConn) { g.startClient(client, handle) }
 }
 
-func (g *Gateway) publish(ports []publication) error {
-	for _, p := range ports {
-		listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(loopback4, p.host)))
-		if err != nil {
-			return p.source.Origin.Errorf("%w; choose another host port", err)
-		}
-		g.serve(listener, func(visitor *stream) {
-			dialled, err := g.reachInside(p.inside)
-			if err != nil {
-				visitor.abort()
-				return
-			}
-			server := g.track(newStream(dialled))
-			defer server.close()
-			relay(visitor, server, func() error { return visitor.copyTo(server.conn, untilEOF) })
-		})
+func (g *Gateway) handlerFor(to netip.AddrPort) handler {
+	isLoopback := endpoint.At(to.Addr()).Addr.IsLoopback()
+	switch {
+	case isLoopback && to.Port() == HTTPPort:
+		return g.serveProxy
+	case isLoopback && to.Port() == SOCKSPort:
+		return g.serveSOCKS
+	case isLoopback && to.Port() == dnsPort:
+		return g.serveDNSStream
+	}
+	t := g.dialledTarget(to)
+	d := g.rules().decideByName(Connect, t)
+	if d.Allowed {
+		return func(client *stream.Stream) { g.connectDirect(client, t) }
+	}
+	// Loopback is the sandbox's own, so a port that no one listens on is no denial.
+	if !isLoopback {
+		g.record(d)
 	}
 	return nil
+}
+
+// ServeDNS takes over a socket that keeps message boundaries, and answers each
+// message as a DNS query. It calls done once the socket is closed.
+func (g *Gateway) ServeDNS(socket *net.UnixConn, done func()) {
+	started := g.startClient(socket, func(*stream.Stream) {
+		defer done()
+		packet := make([]byte, dns.DefaultMsgSize)
+		for {
+			n, err := socket.Read(packet)
+			if err != nil {
+				return
+			}
+			reply := g.answerDNS(packet[:n])
+			if reply != nil {
+				_ = socket.SetWriteDeadline(time.Now().Add(handshakeTimeout))
+				_, _ = socket.Write(reply) // if it is lost, the client asks again
+			}
+		}
+	})
+	if !started {
+		done()
+	}
 }

@@ -14,6 +14,10 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/sniff"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
 
 // script is a connection that says fixed bytes, a few at a time, and keeps what it is told.
@@ -47,7 +51,7 @@ func (s *script) Write(data []byte) (int, error) {
 func fakeGateway(t *testing.T, reply []byte) *Gateway {
 	g := NewGateway(compile(t, "ok.test", ""), nil, func(Decision) {})
 	t.Cleanup(g.Close)
-	g.names.listen = func(netip.AddrPort) (io.Closer, error) { return closer(func() {}), nil }
+	g.names.Listen = func(netip.AddrPort) (io.Closer, error) { return io.NopCloser(nil), nil }
 	g.outside.isOwn = func(netip.Addr) bool { return false }
 	g.outside.lookUp = func(_ context.Context, name string) ([]netip.Addr, error) {
 		if name != "ok.test" {
@@ -55,7 +59,7 @@ func fakeGateway(t *testing.T, reply []byte) *Gateway {
 		}
 		return []netip.Addr{netip.MustParseAddr("192.0.2.1")}, nil
 	}
-	g.dial = func(_ context.Context, address string) (conn, error) {
+	g.dial = func(_ context.Context, address string) (stream.Conn, error) {
 		if !strings.HasPrefix(address, "192.0.2.1:") {
 			t.Errorf("dialled %q", address)
 		}
@@ -64,27 +68,14 @@ func fakeGateway(t *testing.T, reply []byte) *Gateway {
 	return g
 }
 
-func FuzzHost(f *testing.F) {
-	for _, seed := range []string{"A.test.:80", "[::ffff:1.2.3.4]:1", "ｂ.test", "0x7f.1", "xn--a.test"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		first, err := parseTarget(text, 80)
-		if err != nil {
-			return
-		}
-		if again, err := parseTarget(first.String(), 0); again != first || strings.ContainsFunc(first.name, func(r rune) bool { return r != '.' && isNotNameChar(r) }) {
-			t.Errorf("%q reads as %v, and then as %v (%v)", text, first, again, err)
-		}
-	})
-}
-
 func FuzzProxy(f *testing.F) {
-	f.Add([]byte("GET http://ok.test/ HTTP/1.1\r\n\r\nGET http://no.test/ HTTP/1.1\r\n\r\n"), []byte("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"), uint8(3))
+	f.Add([]byte("GET http://ok.test/ HTTP/1.1\r\n\r\nGET http://no.test/ HTTP/1.1\r\n\r\n"),
+		[]byte("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"), uint8(3))
 	f.Add([]byte("CONNECT ok.test:443 HTTP/1.1\r\n\r\n\x16\x03\x01\x00\x04\x01\x00\x00\x00"), []byte("hi"), uint8(0))
-	f.Add([]byte("GET http://ok.test/ HTTP/1.1\r\nUpgrade: x\r\n\r\nmore"), []byte("HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 101 OK\r\n\r\nmore"), uint8(99))
+	f.Add([]byte("GET http://ok.test/ HTTP/1.1\r\nUpgrade: x\r\n\r\nmore"),
+		[]byte("HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 101 OK\r\n\r\nmore"), uint8(99))
 	f.Fuzz(func(t *testing.T, request, reply []byte, chunk uint8) {
-		fakeGateway(t, reply).serveProxy(newStream(saying(request, chunk)))
+		fakeGateway(t, reply).serveProxy(stream.New(saying(request, chunk)))
 	})
 }
 
@@ -92,20 +83,23 @@ func FuzzSOCKS(f *testing.F) {
 	f.Add([]byte("\x05\x01\x00\x05\x01\x00\x03\x07ok.test\x00\x50data"), uint8(0))
 	f.Add([]byte("\x05\x01\x00\x05\x01\x00\x01\x7f\x00\x00\x01\x00\x50"), uint8(9))
 	f.Fuzz(func(t *testing.T, request []byte, chunk uint8) {
-		fakeGateway(t, nil).serveSOCKS(newStream(saying(request, chunk)))
+		fakeGateway(t, nil).serveSOCKS(stream.New(saying(request, chunk)))
 	})
 }
 
 // Whatever gets through a tunnel is the client's own bytes, and net/http finds no other host in them.
 func FuzzTunnel(f *testing.F) {
-	f.Add([]byte("POST / HTTP/1.1\r\nHost: ok.test\r\nContent-Length: 2\r\n\r\nhiGET / HTTP/1.1\r\nHost: no.test\r\n\r\n"), uint8(0))
-	f.Add([]byte("POST / HTTP/1.1\r\nHost: ok.test\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nhi\r\n0\r\nA: b\r\n\r\n"), uint8(200))
+	f.Add([]byte("POST / HTTP/1.1\r\nHost: ok.test\r\nContent-Length: 2\r\n\r\nhi"+
+		"GET / HTTP/1.1\r\nHost: no.test\r\n\r\n"), uint8(0))
+	f.Add([]byte("POST / HTTP/1.1\r\nHost: ok.test\r\nTransfer-Encoding: chunked\r\n\r\n"+
+		"2;x\r\nhi\r\n0\r\nA: b\r\n\r\n"), uint8(200))
 	f.Add([]byte("\x16\x03\x01\x00\x01\x01"), uint8(1))
-	f.Add([]byte(http2Preface+"\x00\x00\x09\x01\x04\x00\x00\x00\x01\x01\x07ok.test"), uint8(4))
+	f.Add([]byte(sniff.HTTP2Preface+"\x00\x00\x09\x01\x04\x00\x00\x00\x01\x01\x07ok.test"), uint8(4))
 	f.Add([]byte("SSH-2.0-x\r\n"), uint8(1))
 	f.Fuzz(func(t *testing.T, sent []byte, chunk uint8) {
 		server := saying(nil, 0)
-		fakeGateway(t, nil).tunnel(newStream(saying(sent, chunk)), newStream(server), target{host{name: "ok.test"}, 80})
+		opened := endpoint.Named("ok.test").WithPort(80)
+		fakeGateway(t, nil).tunnel(stream.New(saying(sent, chunk)), stream.New(server), opened)
 		if !bytes.HasPrefix(sent, server.heard.Bytes()) {
 			t.Fatalf("sent %q, but the server heard %q", sent, server.heard.Bytes())
 		}
@@ -114,7 +108,7 @@ func FuzzTunnel(f *testing.F) {
 			if err != nil || r.ProtoMajor != 1 {
 				return
 			}
-			if asked, _ := parseTarget(r.Host, 80); r.Host != "" && asked.name != "ok.test" {
+			if asked, _ := endpoint.ParseTarget(r.Host, 80); r.Host != "" && asked.Name != "ok.test" {
 				t.Fatalf("the server was asked for %q", r.Host)
 			}
 			if _, err := io.Copy(io.Discard, r.Body); err != nil {
@@ -131,7 +125,7 @@ func FuzzDNS(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		client := saying(data, 7)
-		fakeGateway(t, nil).serveDNSStream(newStream(client))
+		fakeGateway(t, nil).serveDNSStream(stream.New(client))
 		var reply dns.Msg
 		if client.heard.Len() > 2 && reply.Unpack(client.heard.Bytes()[2:]) == nil && len(reply.Answer) > 0 {
 			if name := strings.ToLower(reply.Answer[0].Header().Name); name != "ok.test." && name != "localhost." {

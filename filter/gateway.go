@@ -4,20 +4,21 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/carrel-sandbox/carrel/filter/internal/addressbook"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
 
 // The gateway runs outside the sandbox and reads its bytes, so each thing that
-// a client can make it hold is bounded. Every sandbox has bounds of its own.
+// a client can make it keep is bounded. Every sandbox has bounds of its own.
 const (
 	maxConnections   = 1024
-	maxHeadSize      = 64 << 10
 	handshakeTimeout = 10 * time.Second
 	dialTimeout      = 30 * time.Second
 )
@@ -33,18 +34,19 @@ type Gateway struct {
 	record  func(Decision)
 	roots   func() *x509.CertPool
 
-	outside network
-	dial    func(ctx context.Context, address string) (conn, error)
-	names   addressBook
-	links   links
-	// intercept opens the listeners inside that some rules need. It is nil where there are none.
-	intercept  func(*Rules) error
-	dialInside func(context.Context, netip.AddrPort) (*net.TCPConn, error)
-	// password is asked of clients where others can reach the gateway too.
+	outside     network
+	dial        func(ctx context.Context, address string) (stream.Conn, error)
+	names       addressbook.Book
+	connections connections
+	// openListeners opens the listeners inside that some rules need. It is nil without a network namespace.
+	openListeners func(*Rules) error
+	dialInside    func(context.Context, netip.AddrPort) (*net.TCPConn, error)
+	// password is asked of clients where other processes can reach the gateway too.
 	password string
 
-	ctx     context.Context
-	cancel  context.CancelFunc
+	ctx    context.Context
+	cancel context.CancelFunc
+	// slots has an entry for each client that is being served.
 	slots   chan struct{}
 	workers sync.WaitGroup
 }
@@ -67,13 +69,12 @@ func (g *Gateway) Close() {
 	g.workers.Wait()
 }
 
-// recordRefusal records err if it is a refusal, and reports whether it was.
-func (g *Gateway) recordRefusal(err error) bool {
-	refused, ok := errors.AsType[refusal](err)
-	if ok {
-		g.record(refused.Decision)
-	}
-	return ok
+func (g *Gateway) rules() *Rules { return g.current.Load() }
+
+// refuse records a denial, and returns it as an error.
+func (g *Gateway) refuse(d Decision) error {
+	g.record(d)
+	return refusal{d}
 }
 
 func systemRootsAnd(extra []*x509.Certificate) *x509.CertPool {
@@ -88,46 +89,53 @@ func systemRootsAnd(extra []*x509.Certificate) *x509.CertPool {
 }
 
 // closeAtEnd closes c with the gateway, unless release is called first.
-func (g *Gateway) closeAtEnd(c io.Closer) (release func() bool) {
-	return context.AfterFunc(g.ctx, func() { c.Close() })
+func (g *Gateway) closeAtEnd(c io.Closer) (release func()) {
+	stop := context.AfterFunc(g.ctx, func() { c.Close() })
+	return func() { stop() }
 }
 
-func (g *Gateway) track(s *stream) *stream {
-	s.release = g.closeAtEnd(s.conn)
-	return s
+// newStream returns a stream that ends with the gateway at the latest.
+func (g *Gateway) newStream(c stream.Conn) *stream.Stream {
+	return &stream.Stream{Conn: c, OnClose: g.closeAtEnd(c)}
 }
+
+// handler serves one client. The stream is closed when it returns.
+type handler func(client *stream.Stream)
 
 // serve accepts connections until the listener or the gateway is closed.
-func (g *Gateway) serve(listener net.Listener, handle func(client *stream)) {
+func (g *Gateway) serve(listener net.Listener, handle handler) {
 	release := g.closeAtEnd(listener)
 	g.workers.Go(func() {
 		defer release()
 		for {
 			accepted, err := listener.Accept()
-			if client, ok := accepted.(conn); ok {
-				g.admitClient(client, handle)
-			} else if errors.Is(err, net.ErrClosed) {
+			client, ok := accepted.(stream.Conn)
+			switch {
+			case ok:
+				g.startClient(client, handle)
+			case errors.Is(err, net.ErrClosed):
 				return
-			} else {
+			default:
 				time.Sleep(10 * time.Millisecond) // out of descriptors, until some connection ends
 			}
 		}
 	})
 }
 
-func (g *Gateway) admitClient(client conn, handle func(*stream)) bool {
+// startClient serves a client in the background. If there are too many, it resets the client and returns false.
+func (g *Gateway) startClient(c stream.Conn, handle handler) bool {
 	select {
 	case g.slots <- struct{}{}:
 	default:
-		g.record(Decision{Kind: Limit, Target: "connections", Rule: fmt.Sprintf("at most %d at once", maxConnections)})
-		newStream(client).abort()
+		g.record(overLimit("connections", maxConnections))
+		stream.New(c).Abort()
 		return false
 	}
 	g.workers.Go(func() {
 		defer func() { <-g.slots }()
-		s := g.track(newStream(client))
-		defer s.close()
-		handle(s)
+		client := g.newStream(c)
+		defer client.Close()
+		handle(client)
 	})
 	return true
 }

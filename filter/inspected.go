@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -16,160 +15,183 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/http1"
 	"github.com/carrel-sandbox/carrel/filter/internal/inspect"
+	"github.com/carrel-sandbox/carrel/filter/internal/sniff"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
+
+// maxHTTP2 bounds the inspected connections that speak HTTP/2. Each can make
+// the gateway keep 64 requests, and as many connections to a server.
+const maxHTTP2 = 32
 
 // inspected is a client's connection to a host whose requests the gateway reads.
 type inspected struct {
 	*Gateway
 	inspect.Session
-	target target
-	// spare was opened for the client, and serves the first request.
-	spare atomic.Pointer[stream]
+	target endpoint.Target
+	// firstServer was opened when the client connected, and serves the first request.
+	firstServer atomic.Pointer[stream.Stream]
 }
 
-func (g *Gateway) newInspected(server *stream, t target) *inspected {
+func (g *Gateway) newInspected(server *stream.Stream, t endpoint.Target) *inspected {
 	c := &inspected{Gateway: g, target: t}
-	c.spare.Store(server)
+	c.firstServer.Store(server)
 	secrets, exclusive := g.Inspection.secretsFor(t)
-	c.Session = inspect.Session{Server: t.String(), Secrets: secrets, Exclusive: exclusive != nil, Dial: c.reach, Admit: c.admit, Refuse: refuseRequest}
+	c.Session = inspect.Session{
+		Server: t.String(), Secrets: secrets, Exclusive: exclusive != nil,
+		Dial: c.dialServer, Admit: c.admitRequest, Refuse: refuseRequest,
+	}
 	return c
 }
 
 // serveInspected takes the place of a tunnel.
-func (g *Gateway) serveInspected(client, server *stream, t target) {
+func (g *Gateway) serveInspected(client, server *stream.Stream, t endpoint.Target) {
 	c := g.newInspected(server, t)
-	client.deadline(time.Now().Add(handshakeTimeout))
-	speaks, _, err := sniff(client, io.Discard)
-	release, mayMultiplex := g.Inspection.reserveHTTP2()
-	defer release()
-	if speaks == speaksTLS {
-		if client, err = c.endTLS(client, mayMultiplex); err != nil {
+	client.SetTimeout(handshakeTimeout)
+	protocol, _, err := sniff.Detect(client, io.Discard)
+	releaseHTTP2, mayUseHTTP2 := g.Inspection.reserveHTTP2()
+	defer releaseHTTP2()
+	switch protocol {
+	case sniff.TLS:
+		client, err = c.terminateTLS(client, mayUseHTTP2)
+		if err != nil {
 			return
 		}
-		defer client.close()
-	} else if c.HTTP2 = speaks == speaksHTTP2; !c.HTTP2 && speaks != speaksHTTP {
-		if len(client.pending) > 0 || err != nil && g.ctx.Err() == nil {
-			g.record(refuse(t, "its requests are inspected, and this is not HTTP", "give the host a port under secrets and network.requests").Decision)
+		defer client.Close()
+	case sniff.HTTP1, sniff.HTTP2:
+		c.HTTP2 = protocol == sniff.HTTP2
+	default:
+		// A client that hangs up without a word was refused nothing.
+		if len(client.Buffered) > 0 || err != nil && g.ctx.Err() == nil {
+			g.record(c.denial("this is not HTTP", "give the host a port under secrets and network.requests"))
 		}
-		client.abort()
+		client.Abort()
 		return
 	}
-	client.deadline(time.Time{})
+	client.ClearTimeout()
 	switch {
 	case !c.HTTP2:
-		release()
+		releaseHTTP2()
 		c.serveHTTP1(client)
-	case mayMultiplex:
-		c.Serve(g.ctx, client.unread())
+	case mayUseHTTP2:
+		c.Serve(g.ctx, client.AsConn())
 	default:
-		g.record(Decision{Kind: Limit, Target: "inspected HTTP/2 connections", Rule: fmt.Sprintf("at most %d at once", maxMultiplexed)})
-		client.abort()
+		g.record(overLimit("inspected HTTP/2 connections", maxHTTP2))
+		client.Abort()
 	}
 }
 
-// maxMultiplexed bounds the inspected connections that speak HTTP/2. Each can
-// make the gateway hold 64 requests, and as many connections to a server.
-const maxMultiplexed = 32
+// denial refuses a connection that cannot be inspected.
+func (c *inspected) denial(why, remedy string) Decision {
+	return connectionTo(c.target).deny("its requests are inspected, and "+why, remedy)
+}
 
 func (in *Inspection) reserveHTTP2() (release func(), ok bool) {
 	select {
-	case in.multiplexed <- struct{}{}:
-		return sync.OnceFunc(func() { <-in.multiplexed }), true
+	case in.http2Slots <- struct{}{}:
+		return sync.OnceFunc(func() { <-in.http2Slots }), true
 	default:
 		return func() {}, false
 	}
 }
 
-// endTLS answers the ClientHello in the server's place.
-func (c *inspected) endTLS(client *stream, mayMultiplex bool) (*stream, error) {
-	name, err := serverName(client)
+// terminateTLS answers the ClientHello in the server's place, and returns the decrypted stream.
+func (c *inspected) terminateTLS(client *stream.Stream, mayUseHTTP2 bool) (*stream.Stream, error) {
+	name, err := c.certificateName(client)
 	if err != nil {
-		err = refuse(c.target, "its TLS ClientHello could not be read", "")
-	} else if name != "" && !c.target.isCalled(name) {
-		err = refuse(c.target, "its requests are inspected, and its ClientHello names "+clip(name), "")
-	}
-	if c.recordRefusal(err) {
-		client.finish(accessDenied)
+		client.Finish([]byte(sniff.AccessDenied))
 		return nil, err
 	}
-	speaksAs := c.target.host
-	if name != "" {
-		speaksAs, _ = parseHost(name)
-	} else if speaksAs.name == localhost {
-		speaksAs = host{addr: loopback4} // a client gives no name for an address
-	}
-	config, err := c.Inspection.authority.ServerConfig(speaksAs.String())
+	config, err := c.Inspection.authority.ServerConfig(name)
 	if err != nil {
 		return nil, err
 	}
-	if !mayMultiplex {
+	if !mayUseHTTP2 {
 		config.NextProtos = []string{"http/1.1", "h2"}
 	}
-	secured := tls.Server(client.unread(), config)
+	secured := tls.Server(client.AsConn(), config)
 	ctx, cancel := context.WithTimeout(c.ctx, handshakeTimeout)
 	defer cancel()
 	if err := secured.HandshakeContext(ctx); err != nil {
-		c.record(refuse(c.target, "its requests are inspected, and the client broke off the TLS handshake", "have the client trust $SSL_CERT_FILE").Decision)
-		return nil, err
+		return nil, c.refuse(c.denial("the client broke off the TLS handshake", "have the client trust $SSL_CERT_FILE"))
 	}
 	c.HTTP2 = secured.ConnectionState().NegotiatedProtocol == "h2"
-	c.TLS = &tls.Config{ServerName: speaksAs.String(), RootCAs: c.roots(), MinVersion: tls.VersionTLS12}
-	return newStream(secured), nil
+	c.TLS = &tls.Config{ServerName: name, RootCAs: c.roots(), MinVersion: tls.VersionTLS12}
+	return stream.New(secured), nil
+}
+
+// certificateName returns the name or address that the client expects a certificate for.
+func (c *inspected) certificateName(client *stream.Stream) (string, error) {
+	name, err := sniff.ServerName(client)
+	switch {
+	case err != nil:
+		return "", c.refuse(unreadableHello(c.target))
+	case name == "" && c.target.Name == endpoint.Localhost:
+		return endpoint.Loopback4.String(), nil // a client gives no name for an address
+	case name == "":
+		return c.target.Host.String(), nil
+	case !c.target.IsSpelled(name):
+		return "", c.refuse(c.denial("its ClientHello names "+clip(name), ""))
+	}
+	named, err := endpoint.ParseHost(name)
+	return named.String(), err
 }
 
 // serveHTTP1 shows net/http only what the gateway's own parser has passed.
 // net/http would settle for one reading of a request that has two.
-func (c *inspected) serveHTTP1(client *stream) {
+func (c *inspected) serveHTTP1(client *stream.Stream) {
 	ours, theirs := net.Pipe()
-	verdict, served := make(chan error, 1), make(chan struct{})
+	malformed := make(chan error, 1)
+	served := make(chan struct{})
 	go func() {
 		defer close(served)
-		c.Serve(c.ctx, checkedConn{client.conn, theirs})
-		_ = client.conn.SetWriteDeadline(time.Now().Add(handshakeTimeout))
+		c.Serve(c.ctx, checkedConn{client.Conn, theirs})
+		_ = client.Conn.SetWriteDeadline(time.Now().Add(handshakeTimeout))
 		select {
-		case err := <-verdict:
-			_, _ = client.conn.Write(errorReply(err))
+		case err := <-malformed:
+			_, _ = client.Conn.Write(errorReply(err))
 		default:
 		}
-		client.closeWrite()
+		client.CloseWrite()
 		// Not at once: closing with input unread would reset the connection, and might lose the last reply.
-		time.AfterFunc(time.Second, func() { client.conn.Close() })
+		time.AfterFunc(time.Second, func() { client.Conn.Close() })
 	}()
-	if err := passRequests(ours, client); errors.Is(err, errMalformed) || errors.Is(err, errTooLong) {
+	err := copyRequests(ours, client)
+	if errors.Is(err, http1.ErrMalformed) || errors.Is(err, stream.ErrTooLong) {
 		c.record(Decision{Kind: Request, Target: origin(c.target, c.TLS != nil), Rule: err.Error()})
-		verdict <- err
+		malformed <- err
 	}
 	ours.Close()
-	_, _ = io.Copy(io.Discard, client.conn)
+	_, _ = io.Copy(io.Discard, client.Conn)
 	<-served
 }
 
-// passRequests passes requests on until one is malformed, or is for a WebSocket.
-func passRequests(to io.Writer, client *stream) error {
+// copyRequests passes requests on until one is malformed, or is for a WebSocket.
+func copyRequests(to io.Writer, client *stream.Stream) error {
 	for {
-		if err := client.need(1); err != nil {
+		// A kept connection may be silent between requests for any time.
+		if err := client.Fill(1); err != nil {
 			return err
 		}
-		client.deadline(time.Now().Add(handshakeTimeout))
 		r, err := readRequest(client)
-		client.deadline(time.Time{})
 		if err != nil {
 			return err
 		}
-		if _, err = to.Write(bytes.TrimLeft(r.raw, "\r\n")); err == nil {
-			err = copyBody(to, client, r.body)
-		}
-		if err != nil {
+		if _, err := to.Write(bytes.TrimLeft(r.Raw, "\r\n")); err != nil {
 			return err
 		}
-		if httpguts.HeaderValuesContainsToken(r.values("Upgrade"), "websocket") {
-			return client.copyTo(to, untilEOF)
+		if err := http1.CopyBody(to, client, r.Body); err != nil {
+			return err
+		}
+		if httpguts.HeaderValuesContainsToken(r.Values("Upgrade"), "websocket") {
+			return client.CopyTo(to, stream.UntilEOF)
 		}
 	}
 }
 
-// checkedConn writes to a client, and reads what was passed of its bytes.
+// checkedConn writes to a client, and reads those of its bytes that copyRequests has passed.
 type checkedConn struct {
 	net.Conn
 	passed net.Conn
@@ -183,55 +205,35 @@ func (c checkedConn) SetDeadline(t time.Time) error {
 	return cmp.Or(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
 
-// reach decides anew on each further connection, so a revoked host gets none.
-func (c *inspected) reach() (net.Conn, error) {
-	if server := c.spare.Swap(nil); server != nil && server.isIdle() {
-		return server.unread(), nil
+// dialServer decides anew on each further connection, so a revoked host gets none.
+func (c *inspected) dialServer() (net.Conn, error) {
+	server := c.firstServer.Swap(nil)
+	if server != nil && server.IsIdle() {
+		return server.AsConn(), nil
 	}
 	server, _, err := c.open(c.target, forTunnel)
 	if err != nil {
 		return nil, err
 	}
-	return server.unread(), nil
+	return server.AsConn(), nil
 }
 
-func (c *inspected) admit(request inspect.Request, invalid error) error {
-	d := c.Inspection.decide(c.rules(), c.target, c.TLS != nil, request, invalid)
-	if c.record(d); !d.Allowed {
-		return refusal{d}
+func (c *inspected) admitRequest(request inspect.Request, invalid error) error {
+	d := c.Inspection.decideRequest(c.rules(), c.target, c.TLS != nil, request, invalid)
+	if !d.Allowed {
+		return c.refuse(d)
 	}
+	c.record(d)
 	return nil
 }
 
 func refuseRequest(w http.ResponseWriter, err error) {
-	status, text := http.StatusBadGateway, errorText(err)
-	if errors.As(err, new(refusal)) {
+	status := http.StatusBadGateway
+	if isRefusal(err) {
 		status = http.StatusForbidden
 		w.Header().Set("X-Proxy-Error", "blocked-by-allowlist")
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, text)
-}
-
-// unread is the stream as a connection that starts with what is pending.
-func (s *stream) unread() net.Conn { return unreadStream{s.conn, s} }
-
-type unreadStream struct {
-	net.Conn
-	from *stream
-}
-
-func (u unreadStream) Read(into []byte) (int, error) {
-	if len(u.from.pending) == 0 {
-		return u.Conn.Read(into)
-	}
-	n := copy(into, u.from.pending)
-	u.from.pending = u.from.pending[n:]
-	return n, nil
-}
-
-func (u unreadStream) Close() error {
-	u.from.close()
-	return nil
+	_, _ = io.WriteString(w, errorText(err))
 }

@@ -2,29 +2,26 @@ package filter
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
-	"github.com/carrel-sandbox/carrel/profiles"
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
 
 // This file lets the rules change while a sandbox runs.
 
-// link is an open connection to a server, and the decision that let it be opened.
-type link struct {
+// connections are the open connections to servers, which a change of the rules may have to end.
+type connections struct {
+	mutex sync.Mutex
+	open  map[*stream.Stream]*connection
+}
+
+type connection struct {
 	way route
-	// fronted means that a client named some other host on it, or on one like it.
+	// fronted means that a client named some other host on this connection, or on another to the same target.
 	fronted bool
 }
-
-// links are the connections that a change of the rules may have to end.
-type links struct {
-	mutex sync.Mutex
-	open  map[*stream]*link
-}
-
-func (g *Gateway) rules() *Rules { return g.current.Load() }
 
 // SetRules puts new rules in force, and resets each open connection that they do not
 // allow. Published ports stay as they are. It must not be called twice at once.
@@ -36,136 +33,72 @@ func (g *Gateway) SetRules(rules *Rules) error {
 		return err
 	}
 	// A listener alone allows nothing, so a failure here leaves the old rules whole.
-	if g.intercept != nil {
-		if err := g.intercept(rules); err != nil {
+	if g.openListeners != nil {
+		if err := g.openListeners(rules); err != nil {
 			return err
 		}
 	}
-	g.links.mutex.Lock()
-	defer g.links.mutex.Unlock()
-	narrows := !rules.cover(g.current.Swap(rules))
-	for server, l := range g.links.open {
+	g.connections.mutex.Lock()
+	defer g.connections.mutex.Unlock()
+	earlier := g.current.Swap(rules)
+	narrows := !rules.allowAllOf(earlier)
+	for server, c := range g.connections.open {
 		// The names that were claimed are not kept, since a client can give any number.
-		if err := rules.recheck(l.way, g.outside); err != nil || l.fronted && narrows {
-			server.reset()
+		if !rules.decideAgain(c.way, g.outside).Allowed || c.fronted && narrows {
+			server.Reset()
 		}
 	}
 	return nil
 }
 
-// cover reports whether r plainly allows all that earlier does.
-func (r *Rules) cover(earlier *Rules) bool {
-	allIn := func(some, all []rule) bool {
+// allowAllOf reports whether r plainly allows all that earlier does.
+func (r *Rules) allowAllOf(earlier *Rules) bool {
+	isSubset := func(some, all []rule) bool {
 		return !slices.ContainsFunc(some, func(one rule) bool { return !slices.ContainsFunc(all, one.equals) })
 	}
-	return allIn(earlier.allow, r.allow) && allIn(r.deny, earlier.deny)
+	return isSubset(earlier.allow, r.allow) && isSubset(r.deny, earlier.deny)
 }
 
-func (r rule) equals(other rule) bool { return r.sameHosts(other) && r.port == other.port }
-
-func (r rule) sameHosts(other rule) bool {
-	return r.name == other.name && slices.Equal(r.addresses, other.addresses)
-}
-
-// recheck decides again on a route, with the addresses that it has.
-func (r *Rules) recheck(way route, outside network) (err error) {
-	if way.rule, err = r.admit(way.target); err != nil || way.addresses == nil {
-		return err
+// decideAgain judges an open connection, which may be to any of its route's addresses.
+func (r *Rules) decideAgain(way route, outside network) Decision {
+	d, usable := r.decide(attempt{Connect, way.target, way.addresses, outside.isOwn})
+	if d.Allowed && len(usable) < len(way.addresses) {
+		return d.deny("one of its addresses is no longer allowed", "")
 	}
-	checked, err := r.checkAddresses(way, outside)
-	if err == nil && len(checked.addresses) < len(way.addresses) {
-		return refuse(way.target, "one of its addresses is no longer allowed", "")
-	}
-	return err
+	return d
 }
 
-// link keeps track of a new connection that was decided by some rules, which may be out of date by now.
-func (g *Gateway) link(server *stream, way route, decidedBy *Rules) error {
-	g.links.mutex.Lock()
-	defer g.links.mutex.Unlock()
+// register keeps track of a new connection. The rules that allowed it may have
+// been replaced while it was dialled, so it returns the decision as it is now.
+func (g *Gateway) register(server *stream.Stream, way route, decidedBy *Rules) Decision {
+	all := &g.connections
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
 	if rules := g.rules(); rules != decidedBy {
-		if err := rules.recheck(way, g.outside); err != nil {
-			return err
+		if d := rules.decideAgain(way, g.outside); !d.Allowed {
+			return d
 		}
 	}
-	if g.links.open == nil {
-		g.links.open = map[*stream]*link{}
+	if all.open == nil {
+		all.open = map[*stream.Stream]*connection{}
 	}
-	g.links.open[server] = &link{way: way}
-	release := g.closeAtEnd(server.conn)
-	server.release = sync.OnceValue(func() bool {
-		g.links.mutex.Lock()
-		defer g.links.mutex.Unlock()
-		delete(g.links.open, server)
-		return release()
+	all.open[server] = &connection{way: way}
+	release := g.closeAtEnd(server.Conn)
+	server.OnClose = sync.OnceFunc(func() {
+		release()
+		all.mutex.Lock()
+		defer all.mutex.Unlock()
+		delete(all.open, server)
 	})
-	return nil
+	return way.decision
 }
 
-func (l *links) markFronted(opened target) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	for _, each := range l.open {
-		each.fronted = each.fronted || each.way.target == opened
-	}
-}
-
-// revoked is the key of the denials that Revoke adds, which Grant may lift again.
-const revoked = "carrel revoke"
-
-// Grant returns network with one more host allowed. It lifts no denial of the profile's.
-func Grant(network profiles.Network, host profiles.Text) (profiles.Network, error) {
-	granted, err := parseAllow(host)
-	if err != nil {
-		return network, err
-	}
-	network.Deny = without(network.Deny, func(d rule) bool { return d.source.Origin.Key == revoked && granted.includes(d) })
-	for _, source := range network.Deny {
-		if denied, err := parseRule(source); err == nil && denied.includes(granted) {
-			return network, fmt.Errorf("%s stays denied by %s", host.Value, &denied)
+func (all *connections) markFronted(opened endpoint.Target) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	for _, c := range all.open {
+		if c.way.target == opened {
+			c.fronted = true
 		}
 	}
-	network.Allow = append(without(network.Allow, granted.equals), host)
-	return network, nil
-}
-
-// Revoke returns network with a host taken away, whichever rules allowed it. The
-// rule "*" is only removed, and leaves the hosts that other rules name.
-func Revoke(network profiles.Network, host string) (profiles.Network, error) {
-	source := profiles.Text{Value: host, Origin: profiles.Origin{Key: revoked}}
-	taken, err := parseRule(source)
-	if err != nil {
-		return network, err
-	}
-	before := len(network.Allow)
-	network.Allow = without(network.Allow, func(a rule) bool { return taken.includes(a) && (a.everyPublic() || !taken.everyPublic()) })
-	if wider := without(network.Allow, func(a rule) bool { return !a.overlaps(taken) }); len(wider) > 0 && !taken.everyPublic() {
-		network.Deny = append(without(network.Deny, taken.equals), source)
-	} else if len(network.Allow) == before {
-		return network, fmt.Errorf("no rule allows %s; check its spelling", host)
-	}
-	return network, nil
-}
-
-// without returns a copy of sources, less those whose rule matches.
-func without(sources []profiles.Text, matches func(rule) bool) []profiles.Text {
-	return slices.DeleteFunc(slices.Clone(sources), func(source profiles.Text) bool {
-		r, err := parseRule(source)
-		return err == nil && matches(r)
-	})
-}
-
-// includes reports whether r matches all that other does.
-func (r rule) includes(other rule) bool { return r.matchesPort(other.port) && r.includesHosts(other) }
-
-func (r rule) includesHosts(other rule) bool {
-	if other.name != "" {
-		return r.matchesName(other.name)
-	}
-	within := other.addresses[0]
-	return r.everyPublic() || r.holdsAddress(within.Addr()) && (r.name == localhost || r.addresses[0].Bits() <= within.Bits())
-}
-
-func (r rule) overlaps(other rule) bool {
-	return (r.matchesPort(other.port) || other.port == 0) && (r.includesHosts(other) || other.includesHosts(r))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 	"github.com/carrel-sandbox/carrel/filter/internal/inspect"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -22,169 +23,169 @@ type requestRule struct {
 	source profiles.Text
 }
 
-// exception is a part of a denial that does not hold.
+// exception is a set of requests that a denial does not apply to.
 type exception struct {
 	inspect.Pattern
 	host rule
 }
 
-func (r *requestRule) String() string { return r.source.Origin.String() + ": " + r.source.Value }
-
-func (r *Rules) addRequests(network profiles.Network) (err error) {
-	if r.requests, err = parseAll(network.Requests, func(l profiles.Listing) (requestList, error) { return parseRequestList(l, false) }); err == nil {
-		r.denyRequests, err = parseAll(network.DenyRequests, func(l profiles.Listing) (requestList, error) { return parseRequestList(l, true) })
-	}
-	return err
-}
-
-func parseRequestList(listing profiles.Listing, denies bool) (list requestList, err error) {
-	parseHosts := parseAllow
-	if denies {
-		parseHosts = parseRule
-	}
-	if list.host, err = parseHosts(profiles.Text{Value: listing.Name, Origin: listing.Origin}); err != nil {
-		return list, err
-	}
-	list.rules, err = parseAll(listing.Values, func(source profiles.Text) (requestRule, error) {
-		parsed, err := parseRequestRule(source, list.host, denies)
-		if err != nil {
-			err = source.Origin.Errorf("%q is not a request rule: %w", source.Value, err)
-		}
-		return parsed, err
-	})
-	return list, err
-}
-
-// parseRequestRule reads "METHODS /PATH", after which a denial may have "unless [HOST]/PATH...".
-func parseRequestRule(source profiles.Text, host rule, denies bool) (r requestRule, err error) {
-	r.source = source
-	words := strings.Fields(source.Value)
-	if hasExceptions := denies && len(words) > 3 && words[2] == "unless"; len(words) != 2 && !hasExceptions {
-		return r, errors.New(`write a method and a path, as in "GET /**"`)
-	}
-	if r.Pattern, err = inspect.ParsePattern(words[0], words[1]); err != nil {
-		return r, err
-	}
-	for _, word := range words[min(3, len(words)):] {
-		name, path, hasPath := strings.Cut(word, "/")
-		e := exception{host: host}
-		if !hasPath {
-			return r, fmt.Errorf("%q has no path; write %s/**", word, word)
-		} else if name != "" {
-			if e.host, err = parseRule(profiles.Text{Value: name}); err != nil {
-				return r, err
-			}
-		}
-		if e.Pattern, err = inspect.ParsePattern("*", "/"+path); err != nil {
-			return r, err
-		}
-		r.unless = append(r.unless, e)
-	}
-	return r, nil
-}
-
-// names reports whether a target is one of the rule's, by its own spelling.
-func (r *rule) names(t target) bool {
-	return r.matchesPort(t.port) && (r.matchesName(t.host.String()) || r.holdsAddress(t.addr) ||
-		t.name == localhost && (r.holdsAddress(loopback4) || r.holdsAddress(loopback6)))
-}
-
-// ruledHosts returns the hosts of all request rules.
-func (r *Rules) ruledHosts() (hosts []rule) {
-	for _, list := range slices.Concat(r.requests, r.denyRequests) {
-		hosts = append(hosts, list.host)
-	}
-	return hosts
-}
-
-// decide is the one decision on a request to an allowed host.
-func (in *Inspection) decide(rules *Rules, t target, secure bool, request inspect.Request, invalid error) Decision {
+// decideRequest is the decision on one request to an inspected host. invalid says why the request is malformed.
+func (in *Inspection) decideRequest(
+	rules *Rules, t endpoint.Target, secure bool, request inspect.Request, invalid error,
+) Decision {
 	d := Decision{Kind: Request, Target: clip(request.Method + " " + origin(t, secure) + request.Path)}
-	allowedBy, err := rules.admit(t)
-	switch refused, isRefusal := errors.AsType[refusal](err); {
-	case isRefusal:
-		d.Rule, d.Mend = refused.Rule, refused.Mend
-		return d
-	case invalid != nil:
-		d.Rule = invalid.Error()
-		return d
-	case request.Host != "" && !t.isCalled(request.Host):
-		d.Rule = fmt.Sprintf("it names the host %q, on a connection to %s", clip(request.Host), t)
-		return d
+
+	// 1. The host must still be allowed.
+	connection := rules.decideByName(Connect, t)
+	if !connection.Allowed {
+		return d.deny(connection.Rule, connection.Mend)
 	}
-	if in != nil {
-		if secrets, exclusive := in.secretsFor(t); exclusive != nil {
-			if place := request.ForeignCredential(secrets); place != "" {
-				d.Rule = fmt.Sprintf("%s: %s holds another credential", exclusive.Origin, clip(place))
-				return d
-			}
+
+	// 2. The request must be for a path on that host.
+	if invalid != nil {
+		return d.deny(invalid.Error(), "")
+	}
+	if request.Host != "" && !t.IsSpelled(request.Host) {
+		return d.deny(fmt.Sprintf("it names the host %q, on a connection to %s", clip(request.Host), t), "")
+	}
+
+	// 3. Where a secret is exclusive, the request may carry no other credential.
+	if secrets, exclusive := in.secretsFor(t); exclusive != nil {
+		if place := request.ForeignCredential(secrets); place != "" {
+			return d.deny(fmt.Sprintf("%s: %s holds another credential", exclusive.Origin, clip(place)), "")
 		}
 	}
-	if d.Allowed, d.Rule, d.Mend = rules.judgeRequest(t, request); d.Rule == "" {
-		d.Rule = allowedBy.String()
+
+	// 4. No entry of deny_requests may match.
+	if denial := rules.requestDenial(t, request); denial != nil {
+		return d.deny(cite(denial.source), fmt.Sprintf("remove %q from network.deny_requests", denial.source.Value))
+	}
+
+	// 5. If the host has a list of requests, one of them must match.
+	d = d.allow(connection.Rule)
+	for _, list := range rules.requests {
+		if !list.host.matches(t) {
+			continue
+		}
+		for _, listed := range list.rules {
+			if listed.Covers(request) {
+				return d.allow(cite(listed.source))
+			}
+		}
+		d = d.deny(list.whyNot(request))
 	}
 	return d
 }
 
-// isCalled reports whether HOST[:PORT] is a spelling of t.
-func (t target) isCalled(claim string) bool {
-	claimed, err := parseTarget(claim, t.port)
-	isLocal := func(h host) bool { return h.name == localhost || h.addr == loopback4 || h.addr == loopback6 }
-	return err == nil && claimed.port == t.port && (claimed.host == t.host || isLocal(claimed.host) && isLocal(t.host))
+func (r *Rules) requestDenial(t endpoint.Target, request inspect.Request) *requestRule {
+	applies := func(e exception) bool { return e.host.matches(t) && e.Covers(request) }
+	for _, list := range r.denyRequests {
+		for _, denial := range list.rules {
+			if list.host.matches(t) && denial.Touches(request) && !slices.ContainsFunc(denial.unless, applies) {
+				return &denial
+			}
+		}
+	}
+	return nil
 }
 
-func origin(t target, secure bool) string {
+// whyNot explains the refusal of a request that the list lacks.
+func (l requestList) whyNot(request inspect.Request) (rule, remedy string) {
+	rule = l.host.source.Origin.String() + ": no listed request matches"
+	if request.IsAmbiguous() {
+		return rule + " every way in which a server might read it", ""
+	}
+	entry := request.Method + " " + clip(request.Path)
+	return rule, fmt.Sprintf("add %q for %s under network.requests", entry, l.host.source.Value)
+}
+
+func origin(t endpoint.Target, secure bool) string {
 	if secure {
 		return "https://" + strings.TrimSuffix(t.String(), ":443")
 	}
 	return "http://" + strings.TrimSuffix(t.String(), ":80")
 }
 
-// judgeRequest applies the request rules. The rule is "" if the host needs none to allow it.
-func (r *Rules) judgeRequest(t target, request inspect.Request) (allowed bool, rule, mend string) {
-	for _, list := range r.denyRequests {
-		for _, denial := range list.rules {
-			excepted := func(e exception) bool { return e.host.names(t) && e.Covers(request) }
-			if list.host.names(t) && denial.Touches(request) && !slices.ContainsFunc(denial.unless, excepted) {
-				return false, denial.String(), fmt.Sprintf("remove %q from network.deny_requests", denial.source.Value)
-			}
-		}
+// hostsWithRules returns the hosts of all request rules.
+func (r *Rules) hostsWithRules() (hosts []rule) {
+	for _, list := range slices.Concat(r.requests, r.denyRequests) {
+		hosts = append(hosts, list.host)
 	}
-	for _, list := range r.requests {
-		if !list.host.names(t) {
-			continue
-		}
-		for _, listed := range list.rules {
-			if listed.Covers(request) {
-				return true, listed.String(), ""
-			}
-		}
-		rule = list.host.source.Origin.String() + ": no listed request matches"
-		mend = fmt.Sprintf("add %q for %s under network.requests", request.Method+" "+clip(request.Path), list.host.source.Value)
-		if request.IsAmbiguous() {
-			rule, mend = rule+" every way in which a server might read it", ""
-		}
-	}
-	return rule == "", rule, mend
+	return hosts
 }
 
-// clip bounds text of the sandbox's that goes in a record.
-func clip(text string) string {
-	const longest = 512
-	return text[:min(len(text), longest)]
+func (r *Rules) addRequests(network profiles.Network) (err error) {
+	r.requests, err = parseAll(network.Requests, func(listing profiles.Listing) (requestList, error) {
+		return parseRequestList(listing, false)
+	})
+	if err != nil {
+		return err
+	}
+	r.denyRequests, err = parseAll(network.DenyRequests, func(listing profiles.Listing) (requestList, error) {
+		return parseRequestList(listing, true)
+	})
+	return err
 }
 
-func (r *Rules) requestLines() (lines []string) {
-	describe := func(key string, lists []requestList) {
-		for _, list := range lists {
-			var written []string
-			for _, each := range list.rules {
-				written = append(written, each.source.Value)
-			}
-			lines = append(lines, fmt.Sprintf("%s %s %q", key, list.host.source.Value, written))
+func parseRequestList(listing profiles.Listing, denies bool) (requestList, error) {
+	parseHost := parseAllow
+	if denies {
+		parseHost = parseRule
+	}
+	host, err := parseHost(profiles.Text{Value: listing.Name, Origin: listing.Origin})
+	if err != nil {
+		return requestList{}, err
+	}
+	list := requestList{host: host}
+	for _, source := range listing.Values {
+		parsed, err := parseRequestRule(source, host, denies)
+		if err != nil {
+			return list, source.Origin.Errorf("%q is not a request rule: %w", source.Value, err)
+		}
+		list.rules = append(list.rules, parsed)
+	}
+	return list, nil
+}
+
+// parseRequestRule reads "METHODS /PATH", after which a denial may have "unless [HOST]/PATH...".
+func parseRequestRule(source profiles.Text, host rule, denies bool) (requestRule, error) {
+	words := strings.Fields(source.Value)
+	hasExceptions := denies && len(words) > 3 && words[2] == "unless"
+	if len(words) != 2 && !hasExceptions {
+		return requestRule{}, errors.New(`write a method and a path, as in "GET /**"`)
+	}
+	pattern, err := inspect.ParsePattern(words[0], words[1])
+	r := requestRule{Pattern: pattern, source: source}
+	if err == nil && hasExceptions {
+		r.unless, err = parseAll(words[3:], func(word string) (exception, error) { return parseException(word, host) })
+	}
+	return r, err
+}
+
+// parseException reads [HOST]/PATH. Without a host it is for the denial's own.
+func parseException(word string, host rule) (e exception, err error) {
+	name, path, hasPath := strings.Cut(word, "/")
+	if !hasPath {
+		return e, fmt.Errorf("%q has no path; write %s/**", word, word)
+	}
+	e.host = host
+	if name != "" {
+		e.host, err = parseRule(profiles.Text{Value: name})
+		if err != nil {
+			return e, err
 		}
 	}
-	describe("requests", r.requests)
-	describe("deny_requests", r.denyRequests)
+	e.Pattern, err = inspect.ParsePattern("*", "/"+path)
+	return e, err
+}
+
+func describeRequests(key string, lists []requestList) (lines []string) {
+	for _, list := range lists {
+		var written []string
+		for _, each := range list.rules {
+			written = append(written, each.source.Value)
+		}
+		lines = append(lines, fmt.Sprintf("%s %s %q", key, list.host.source.Value, written))
+	}
 	return lines
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -34,14 +36,29 @@ func inspecting(t *testing.T, network profiles.Network) (*Rules, *Inspection) {
 	return rules, in
 }
 
+// fakeNetwork resolves alias.test to 192.0.2.9, and every other name to 192.0.2.1.
+func fakeNetwork() network {
+	return network{
+		isOwn: func(netip.Addr) bool { return false },
+		lookUp: func(_ context.Context, name string) ([]netip.Addr, error) {
+			if name == "alias.test" {
+				return []netip.Addr{netip.MustParseAddr("192.0.2.9")}, nil
+			}
+			return []netip.Addr{netip.MustParseAddr("192.0.2.1")}, nil
+		},
+	}
+}
+
 func TestADenialWinsButForItsExceptions(t *testing.T) {
 	rules, in := inspecting(t, profiles.Network{
 		Requests:     append(listing("git.a.test", "* /org/**", "* /other/**"), listing("closed.a.test")...),
 		DenyRequests: listing("*.a.test", "WRITE /** unless git.a.test/org/** /open"),
 	})
 	for asked, allowed := range map[string]bool{
-		"POST git.a.test/org/x": true, "POST git.a.test/other/x": false, "GET git.a.test/other/x": true, "POST git.a.test/org/../x": false,
-		"POST git.a.test/open": false, "POST b.a.test/open": true, "POST b.a.test/org/x": false, "GET closed.a.test/": false, "POST b.test/": true,
+		"POST git.a.test/org/x": true, "POST git.a.test/other/x": false, "GET git.a.test/other/x": true,
+		"POST git.a.test/org/../x": false,
+		"POST git.a.test/open":     false, "POST b.a.test/open": true, "POST b.a.test/org/x": false,
+		"GET closed.a.test/": false, "POST b.test/": true,
 	} {
 		method, address, _ := strings.Cut(asked, " ")
 		if d, err := rules.ExplainRequest(in, method, address); err != nil || d.Allowed != allowed {
@@ -52,41 +69,40 @@ func TestADenialWinsButForItsExceptions(t *testing.T) {
 
 func TestAnAddressDoesNotLeadPastRequestRules(t *testing.T) {
 	rules, in := inspecting(t, profiles.Network{Requests: append(listing("ok.test:443"), listing("192.0.2.9")...)})
-	outside := network{isOwn: func(netip.Addr) bool { return false }, lookUp: func(_ context.Context, name string) ([]netip.Addr, error) {
-		return []netip.Addr{netip.MustParseAddr(map[bool]string{true: "192.0.2.9", false: "192.0.2.1"}[name == "alias.test"])}, nil
-	}}
+	outside := fakeNetwork()
 	for asked, refused := range map[string]bool{
 		"192.0.2.1:443": true, "[64:ff9b::c000:201]:443": true, "alias.test:443": true,
-		"192.0.2.1:22": false, "192.0.2.2:443": false, "neighbour.test:443": false, "ok.test:443": false, "192.0.2.9:443": false,
+		"192.0.2.1:22": false, "192.0.2.2:443": false, "neighbour.test:443": false,
+		"ok.test:443": false, "192.0.2.9:443": false,
 	} {
-		to, _ := parseTarget(asked, 0)
-		way, err := rules.decide(t.Context(), to, forTunnel, outside)
-		if err != nil {
-			t.Fatal(err)
+		to, _ := endpoint.ParseTarget(asked, 0)
+		way, err := rules.findRoute(t.Context(), to, forTunnel, outside)
+		if err != nil || !way.decision.Allowed {
+			t.Fatal(way, err)
 		}
-		if err := in.admitRoute(t.Context(), way, rules, outside); (err != nil) != refused {
-			t.Errorf("%s: %v", asked, err)
+		if d := in.decideRoute(t.Context(), way, rules, outside); d.Allowed == refused {
+			t.Errorf("%s: %+v", asked, d)
 		}
 	}
 }
 
 func TestNeitherARevokeNorRulesForAllOpenAnAddress(t *testing.T) {
-	outside := network{isOwn: func(netip.Addr) bool { return false }, lookUp: func(context.Context, string) ([]netip.Addr, error) {
-		return []netip.Addr{netip.MustParseAddr("192.0.2.1")}, nil
-	}}
+	outside := fakeNetwork()
 	for name, settings := range map[string]profiles.Network{
 		"revoked": {Deny: texts("ok.test")}, "rules for all": {DenyRequests: listing("*", "TRACE /**")},
 	} {
 		settings.Requests = listing("ok.test")
 		rules, in := inspecting(t, settings)
-		for asked, refused := range map[string]bool{"192.0.2.1:443": true, "192.0.2.2:443": false, "neighbour.test:443": false} {
-			to, _ := parseTarget(asked, 0)
-			way, err := rules.decide(t.Context(), to, forTunnel, outside)
-			if err != nil {
-				t.Fatal(err)
+		for asked, refused := range map[string]bool{
+			"192.0.2.1:443": true, "192.0.2.2:443": false, "neighbour.test:443": false,
+		} {
+			to, _ := endpoint.ParseTarget(asked, 0)
+			way, err := rules.findRoute(t.Context(), to, forTunnel, outside)
+			if err != nil || !way.decision.Allowed {
+				t.Fatal(way, err)
 			}
-			if err := in.admitRoute(t.Context(), way, rules, outside); (err != nil) != refused {
-				t.Errorf("%s, %s: %v", name, asked, err)
+			if d := in.decideRoute(t.Context(), way, rules, outside); d.Allowed == refused {
+				t.Errorf("%s, %s: %+v", name, asked, d)
 			}
 		}
 	}
@@ -108,19 +124,21 @@ func TestOnlyAnInspectedHostCanGetRequestRulesLater(t *testing.T) {
 func FuzzRequestRule(f *testing.F) {
 	f.Add("WRITE /** unless a.test:1/b /c")
 	f.Fuzz(func(t *testing.T, text string) {
-		if parsed, err := parseRequestRule(profiles.Text{Value: text}, rule{}, true); err == nil && len(parsed.unless) != max(0, len(strings.Fields(text))-3) {
+		parsed, err := parseRequestRule(profiles.Text{Value: text}, rule{}, true)
+		if err == nil && len(parsed.unless) != max(0, len(strings.Fields(text))-3) {
 			t.Errorf("%q has %d exceptions", text, len(parsed.unless))
 		}
 	})
 }
 
 // What is passed on is what the client sent, and passes again.
-func FuzzPassRequests(f *testing.F) {
-	f.Add([]byte("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n\r\nGET / HTTP/1.1\r\nUpgrade: websocket\r\n\r\nx"), uint8(3))
+func FuzzCopyRequests(f *testing.F) {
+	f.Add([]byte("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n\r\n"+
+		"GET / HTTP/1.1\r\nUpgrade: websocket\r\n\r\nx"), uint8(3))
 	f.Fuzz(func(t *testing.T, data []byte, chunk uint8) {
 		var once, twice bytes.Buffer
-		_ = passRequests(&once, newStream(saying(data, chunk)))
-		err := passRequests(&twice, newStream(saying(once.Bytes(), 255)))
+		_ = copyRequests(&once, stream.New(saying(data, chunk)))
+		err := copyRequests(&twice, stream.New(saying(once.Bytes(), 255)))
 		if err != nil && !errors.Is(err, io.EOF) || once.Len() > len(data) || once.String() != twice.String() {
 			t.Errorf("%q passes as %q, and then %q: %v", data, &once, &twice, err)
 		}

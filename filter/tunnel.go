@@ -1,137 +1,99 @@
 package filter
 
 import (
-	"cmp"
-	"errors"
-	"io"
-	"time"
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/http1"
+	"github.com/carrel-sandbox/carrel/filter/internal/sniff"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
 
 // tunnel joins a client to a server. The server's bytes flow from the start, so
 // one that speaks first is not delayed by the check of the client's.
-func (g *Gateway) tunnel(client, server *stream, opened target) {
+func (g *Gateway) tunnel(client, server *stream.Stream, opened endpoint.Target) {
 	if g.Inspection.inspects(opened) {
 		g.serveInspected(client, server, opened)
 		return
 	}
-	relay(client, server, func() error {
-		if opened.bindsName() || len(g.rules().deny) > 0 || g.Inspection != nil {
-			if err := g.passChecked(client, server.conn, opened); err != nil {
+	stream.Relay(client, server, func() error {
+		if opened.IsRemoteName() || len(g.rules().deny) > 0 || g.Inspection != nil {
+			if err := g.copyChecked(server.Conn, client, opened); err != nil {
 				return err
 			}
 		}
-		return client.copyTo(server.conn, untilEOF)
+		return client.CopyTo(server.Conn, stream.UntilEOF)
 	})
 }
 
-// lastWords is a reason to end a tunnel, with the bytes that tell the client so.
-type lastWords struct {
-	error
-	words []byte
-}
-
-// relay copies the server's bytes to the client while send copies the client's.
-// Each direction ends alone: a client may close its half and wait for hours.
-func relay(client, server *stream, send func() error) {
-	received := make(chan error, 1)
-	cut := make(chan struct{})
-	go func() {
-		err := server.copyTo(client.conn, untilEOF)
-		select {
-		case <-cut:
-		default:
-			if err != nil {
-				client.abort()
-			} else {
-				client.closeWrite()
-			}
-		}
-		received <- err
-	}()
-	err := send()
-	if last, ok := errors.AsType[lastWords](err); ok {
-		close(cut)
-		server.abort()
-		_ = client.conn.SetWriteDeadline(time.Now().Add(time.Second))
-		<-received
-		client.finish(last.words)
-		return
-	}
-	if err == nil || errors.Is(err, io.EOF) {
-		server.closeWrite()
-	} else {
-		// A server that stopped reading may still have said why.
-		server.deadline(time.Now().Add(time.Second))
-	}
-	if <-received != nil {
-		server.abort()
-	}
-}
-
-// admitClaims checks, and records if refused, the names that a client gives.
-func (g *Gateway) admitClaims(opened target, claims []string) error {
-	for _, claim := range claims {
-		if claimed, _ := parseTarget(claim, opened.port); claimed.host != opened.host {
-			g.links.markFronted(opened)
-		}
-		if err := cmp.Or(g.rules().admitClaim(opened, claim), g.Inspection.admitClaim(opened, claim)); err != nil {
-			g.recordRefusal(err)
+// copyChecked passes on the client's bytes for as long as they can name a host:
+// every plain HTTP request, or a TLS ClientHello. The caller copies the rest.
+func (g *Gateway) copyChecked(server stream.Conn, client *stream.Stream, opened endpoint.Target) error {
+	for {
+		protocol, sent, err := sniff.Detect(client, server)
+		switch {
+		case err != nil:
+			return err
+		case protocol == sniff.TLS:
+			return g.checkHello(client, opened)
+		case protocol == sniff.HTTP2:
+			check := func(host string) error { return g.checkClaims(opened, host) }
+			return sniff.CopyFrames(server, client, sent, check)
+		case protocol == sniff.Other:
+			_, err := client.Take(sent)
 			return err
 		}
+		r, err := readRequest(client)
+		if err == nil {
+			err = g.checkClaims(opened, r.Hosts()...)
+		}
+		if err != nil {
+			return stream.Rejection{Err: err, Reply: errorReply(err)}
+		}
+		if _, err := server.Write(r.Raw[sent:]); err != nil {
+			return err
+		}
+		if err := http1.CopyBody(server, client, r.Body); err != nil {
+			return err
+		}
+	}
+}
+
+// checkHello leaves the ClientHello buffered.
+func (g *Gateway) checkHello(client *stream.Stream, opened endpoint.Target) error {
+	client.SetTimeout(handshakeTimeout)
+	name, err := sniff.ServerName(client)
+	client.ClearTimeout()
+	if err != nil {
+		err = g.refuse(unreadableHello(opened))
+	} else if name != "" {
+		err = g.checkClaims(opened, name)
+	}
+	if err != nil {
+		return stream.Rejection{Err: err, Reply: []byte(sniff.AccessDenied)}
 	}
 	return nil
 }
 
-// passChecked passes on the client's bytes for as long as they can name a host:
-// every plain HTTP request, or a TLS ClientHello. The rest is the caller's.
-func (g *Gateway) passChecked(client *stream, server conn, opened target) error {
-	for {
-		speaks, passed, err := sniff(client, server)
-		switch {
-		case err != nil:
-			return err
-		case speaks == speaksTLS:
-			return g.checkHello(client, opened)
-		case speaks == speaksHTTP2:
-			return g.passFrames(client, server, opened, passed)
-		case speaks == speaksOther:
-			_, err := client.take(passed)
-			return err
-		}
-		client.deadline(time.Now().Add(handshakeTimeout))
-		r, err := readRequest(client)
-		client.deadline(time.Time{})
-		if err == nil {
-			err = g.admitClaims(opened, r.claims())
-		}
-		if err != nil {
-			return lastWords{err, errorReply(err)}
-		}
-		if _, err := server.Write(r.raw[passed:]); err != nil {
-			return err
-		}
-		if err := copyBody(server, client, r.body); err != nil {
-			return err
-		}
-	}
+func unreadableHello(t endpoint.Target) Decision {
+	return connectionTo(t).deny("its TLS ClientHello could not be read", "")
 }
 
-// accessDenied is a fatal TLS alert, which clients report by that name.
-var accessDenied = []byte{tlsAlert, 3, 3, 0, 2, 2, 49}
-
-// checkHello leaves the ClientHello pending.
-func (g *Gateway) checkHello(client *stream, opened target) error {
-	client.deadline(time.Now().Add(handshakeTimeout))
-	defer client.deadline(time.Time{})
-	name, err := serverName(client)
-	if err != nil {
-		err = refuse(opened, "its TLS ClientHello could not be read", "")
-		g.recordRefusal(err)
-	} else if name != "" {
-		err = g.admitClaims(opened, []string{name})
-	}
-	if err != nil {
-		return lastWords{err, accessDenied}
+// checkClaims judges the hosts that a client names inside a connection, and records a refusal.
+func (g *Gateway) checkClaims(opened endpoint.Target, claims ...string) error {
+	for _, claim := range claims {
+		claimed, err := endpoint.ParseTarget(claim, opened.Port)
+		if err != nil {
+			return g.refuse(invalidName(Connect, claim))
+		}
+		claimed.Port = opened.Port
+		if claimed != opened {
+			g.connections.markFronted(opened)
+		}
+		if d := g.rules().decideClaim(opened, claimed); !d.Allowed {
+			return g.refuse(d)
+		}
+		if restricted := g.Inspection.restriction(claimed); restricted != nil {
+			return g.refuse(denyBypass(opened, restricted))
+		}
 	}
 	return nil
 }

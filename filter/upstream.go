@@ -10,13 +10,17 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-	"time"
 
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/http1"
+	"github.com/carrel-sandbox/carrel/filter/internal/socks"
+	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-// purpose tells a relayed HTTP request from a tunnel, since a company may have
-// a proxy for each.
+// purpose tells a relayed HTTP request from a tunnel, since a company may have a proxy for each.
 type purpose int
 
 const (
@@ -26,55 +30,91 @@ const (
 	forSOCKS
 )
 
-// upstream is the proxy outside that allowed traffic goes on through, if any.
+// upstream is the proxies outside that allowed traffic goes on through, if any.
 type upstream struct {
 	plain, tunnel, socks *proxyServer
-	// exempt is the caller's NO_PROXY. It is nil if the profile named the proxy.
-	exempt func(target) bool
+	// exempt is NO_PROXY. It is nil if the profile named the proxy, and no exemptions.
+	exempt func(endpoint.Target) bool
 }
 
 type proxyServer struct {
 	address    string
-	host       host
+	host       endpoint.Host
 	tls, socks bool
 	// authorization is a whole header line, or empty. It never goes inside.
 	authorization string
 }
 
-func parseUpstream(source profiles.Text, getenv func(string) string) (upstream, error) {
-	switch source.Value {
-	case "none":
-		return upstream{}, nil
-	case "":
-		return callersUpstream(getenv)
+// addUpstream reads upstream_proxy, which serves every kind of traffic, and then upstream, which overrides it.
+func (r *Rules) addUpstream(network profiles.Network, getenv func(string) string) (err error) {
+	u := &r.upstream
+	switch {
+	case network.UpstreamProxy.Value != "":
+		u.plain, err = parseProxySetting(network.UpstreamProxy, getenv)
+		u.tunnel = u.plain
+	case len(r.allow) > 0: // a profile without network has no use for the caller's proxy, however it is spelled
+		*u, err = callersUpstream(getenv)
+	}
+	settings := network.Upstream
+	if err == nil && settings.HTTP.Value != "" {
+		u.plain, err = parseProxySetting(settings.HTTP, getenv)
+	}
+	if err == nil && settings.HTTPS.Value != "" {
+		u.tunnel, err = parseProxySetting(settings.HTTPS, getenv)
+	}
+	if err == nil && settings.SOCKS.Value != "" {
+		u.socks, err = parseSOCKSSetting(settings.SOCKS)
+	}
+	if settings.NoProxy.Value != "" {
+		u.exempt = parseNoProxy(settings.NoProxy.Value)
+	}
+	return err
+}
+
+// parseProxySetting returns nil for "none".
+func parseProxySetting(source profiles.Text, getenv func(string) string) (*proxyServer, error) {
+	if source.Value == "none" {
+		return nil, nil
 	}
 	text, err := source.Expand(getenv)
 	if err != nil {
-		return upstream{}, err
+		return nil, err
 	}
 	proxy, err := parseProxy(text)
 	if err != nil {
-		return upstream{}, source.Origin.Errorf("%w", err)
+		return nil, source.Origin.Errorf("%w", err)
 	}
-	return upstream{plain: proxy, tunnel: proxy}, nil
+	return proxy, nil
+}
+
+func parseSOCKSSetting(source profiles.Text) (*proxyServer, error) {
+	t, err := endpoint.ParseTarget(source.Value, 0)
+	if err != nil {
+		return nil, source.Origin.Errorf("write the SOCKS5 proxy as HOST:PORT")
+	}
+	return &proxyServer{address: t.String(), host: t.Host, socks: true}, nil
 }
 
 func callersUpstream(getenv func(string) string) (upstream, error) {
-	either := func(name string) string { return cmp.Or(getenv(name), getenv(strings.ToLower(name))) }
-	var u upstream
-	for name, proxy := range map[string]**proxyServer{"HTTP_PROXY": &u.plain, "HTTPS_PROXY": &u.tunnel} {
-		if text := either(name); text != "" {
-			var err error
-			if *proxy, err = parseProxy(text); err != nil {
-				return u, fmt.Errorf("%s: %w, or set network.upstream_proxy: none", name, err)
-			}
+	inEitherCase := func(name string) string { return cmp.Or(getenv(name), getenv(strings.ToLower(name))) }
+	parseVariable := func(name string) (*proxyServer, error) {
+		text := inEitherCase(name)
+		if text == "" {
+			return nil, nil
 		}
+		proxy, err := parseProxy(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w, or set network.upstream_proxy: none", name, err)
+		}
+		return proxy, nil
 	}
-	if u.plain == nil && u.tunnel == nil {
-		return u, nil
+	plain, plainErr := parseVariable("HTTP_PROXY")
+	tunnel, tunnelErr := parseVariable("HTTPS_PROXY")
+	u := upstream{plain: plain, tunnel: tunnel}
+	if plain != nil || tunnel != nil {
+		u.exempt = parseNoProxy(inEitherCase("NO_PROXY"))
 	}
-	u.exempt = exemptBy(either("NO_PROXY"))
-	return u, nil
+	return u, cmp.Or(plainErr, tunnelErr)
 }
 
 // parseProxy never quotes text, which may hold a password.
@@ -82,93 +122,97 @@ func parseProxy(text string) (*proxyServer, error) {
 	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
-	malformed := errors.New("the proxy is not of the form http://[USER:PASSWORD@]HOST:PORT (or https://); write it so, with any odd character of the password as %XX")
+	malformed := errors.New("the proxy is not of the form http://[USER:PASSWORD@]HOST:PORT (or https://); " +
+		"write it so, with any odd character of the password as %XX")
 	address, err := url.Parse(text)
 	if err != nil || strings.Trim(address.Path, "/") != "" || address.RawQuery != "" || address.Fragment != "" {
 		return nil, malformed
 	}
-	defaultPort, known := map[string]uint16{"http": 80, "https": 443}[address.Scheme]
-	t, err := parseTarget(address.Host, defaultPort)
-	if !known || err != nil {
+	defaultPort := endpoint.WebPort(address.Scheme)
+	t, err := endpoint.ParseTarget(address.Host, defaultPort)
+	if defaultPort == 0 || err != nil {
 		return nil, malformed
 	}
-	proxy := &proxyServer{address: t.String(), host: t.host, tls: address.Scheme == "https"}
+	proxy := &proxyServer{address: t.String(), host: t.Host, tls: address.Scheme == "https"}
 	if address.User != nil {
 		password, _ := address.User.Password()
-		proxy.authorization = "Proxy-Authorization: Basic " +
-			base64.StdEncoding.EncodeToString([]byte(address.User.Username()+":"+password)) + "\r\n"
+		login := base64.StdEncoding.EncodeToString([]byte(address.User.Username() + ":" + password))
+		proxy.authorization = "Proxy-Authorization: Basic " + login + "\r\n"
 	}
 	return proxy, nil
 }
 
-// choose returns the proxy for a target, whose addresses are known if it is a
-// literal or is pinned.
-func (u upstream) choose(t target, known []netip.Addr, p purpose) *proxyServer {
+// parseNoProxy returns a test of whether a list in the form of NO_PROXY has a target.
+func parseNoProxy(list string) func(endpoint.Target) bool {
+	proxyFor := (&httpproxy.Config{HTTPProxy: "http://proxy", NoProxy: list}).ProxyFunc()
+	return func(t endpoint.Target) bool {
+		proxy, _ := proxyFor(&url.URL{Scheme: "http", Host: t.String()})
+		return proxy == nil
+	}
+}
+
+// choose returns the proxy for a target, or nil to connect directly. known are
+// the target's addresses, if it is an address or is pinned.
+func (u upstream) choose(t endpoint.Target, known []netip.Addr, purpose purpose) *proxyServer {
 	proxy := u.tunnel
-	if p == forRequests {
+	exempt := u.exempt
+	if purpose == forRequests {
 		proxy = u.plain
-	} else if p == forSOCKS && u.socks != nil {
-		proxy, u.exempt = u.socks, nil
+	} else if purpose == forSOCKS && u.socks != nil {
+		proxy = u.socks
+		exempt = nil
 	}
 	switch {
-	case proxy == nil, u.exempt != nil && u.exempt(t):
+	case proxy == nil, exempt != nil && exempt(t):
 		return nil
 	case len(known) == 0 || !known[0].IsLoopback():
 		return proxy
 	// Loopback means this machine's, so only a proxy on this machine can reach it.
-	case u.exempt == nil && t.bindsName() && (proxy.host.name == localhost || proxy.host.addr.IsLoopback()):
+	case exempt == nil && t.IsRemoteName() && (proxy.host.Name == endpoint.Localhost || proxy.host.Addr.IsLoopback()):
 		return proxy
 	}
 	return nil
 }
 
-// asked is what an upstream proxy is asked for: the checked address where there
-// is one, and otherwise the canonical name.
-func (r route) asked() target {
-	if len(r.addresses) > 0 {
-		return target{addressHost(r.addresses[0]), r.target.port}
-	}
-	return r.target
-}
-
-func (g *Gateway) dialProxy(ctx context.Context, proxy *proxyServer) (*stream, error) {
+func (g *Gateway) dialProxy(ctx context.Context, proxy *proxyServer) (stream.Conn, error) {
 	raw, err := g.dial(ctx, proxy.address)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the upstream proxy: %w", err)
 	}
 	if !proxy.tls {
-		return newStream(raw), nil
+		return raw, nil
 	}
-	secured := tls.Client(raw, &tls.Config{ServerName: proxy.host.String(), RootCAs: g.roots(), MinVersion: tls.VersionTLS12})
+	config := &tls.Config{ServerName: proxy.host.String(), RootCAs: g.roots(), MinVersion: tls.VersionTLS12}
+	secured := tls.Client(raw, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		raw.Close()
 		return nil, fmt.Errorf("cannot trust the upstream proxy: %w", err)
 	}
-	return newStream(secured), nil
+	return secured, nil
 }
 
-// askForTunnel turns a connection to a proxy into one to the route's target.
-func askForTunnel(proxy *stream, way route) error {
-	proxy.deadline(time.Now().Add(dialTimeout))
-	defer proxy.deadline(time.Time{})
+// requestTunnel turns a connection to a proxy into one to the route's target.
+func requestTunnel(proxy *stream.Stream, way route) error {
+	proxy.SetTimeout(dialTimeout)
+	defer proxy.ClearTimeout()
 	if way.proxy.socks {
-		return askSOCKS(proxy, way.asked())
+		return socks.Connect(proxy, way.proxyTarget())
 	}
-	if _, err := fmt.Fprintf(proxy.conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", way.asked(), way.proxy.authorization); err != nil {
+	const format = "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n"
+	if _, err := fmt.Fprintf(proxy.Conn, format, way.proxyTarget(), way.proxy.authorization); err != nil {
 		return err
 	}
-	reply, err := readResponse(proxy)
+	reply, err := http1.ReadResponse(proxy)
 	switch {
 	case err != nil:
 		return fmt.Errorf("the upstream proxy gave no answer: %w", err)
-	case reply.status/100 != 2:
+	case reply.Status/100 != 2:
 		return upstreamRefused(reply)
 	}
 	return nil
 }
 
-// upstreamRefused gives only the status. A proxy's own error page can quote the
-// request, password and all.
-func upstreamRefused(reply *response) error {
-	return fmt.Errorf("the upstream proxy answered %d", reply.status)
+// upstreamRefused gives only the status. A proxy's own error page can quote the request, password and all.
+func upstreamRefused(reply *http1.Response) error {
+	return fmt.Errorf("the upstream proxy answered %d", reply.Status)
 }

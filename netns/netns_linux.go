@@ -30,7 +30,7 @@ func (n *Namespace) Listen(at netip.AddrPort) (net.Listener, error) {
 // Intercept is Listen, even where a server inside already has the port on every
 // address. The kernel prefers the listener with the exact address.
 func (n *Namespace) Intercept(at netip.AddrPort) (net.Listener, error) {
-	// Repair mode is the one way to share a port without the other socket's consent.
+	// TCP_REPAIR is the one way to share a port without the other socket's consent.
 	listener, err := n.listen(at, func(fd int) error {
 		return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_REPAIR, unix.TCP_REPAIR_ON)
 	})

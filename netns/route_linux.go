@@ -80,7 +80,9 @@ func (n *Namespace) request(messages ...[]byte) error {
 func message(kind uint16, parts ...[]byte) []byte {
 	body := slices.Concat(parts...)
 	header := unix.NlMsghdr{
-		Len: uint32(unix.SizeofNlMsghdr + len(body)), Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK | unix.NLM_F_CREATE,
+		Len:   uint32(unix.SizeofNlMsghdr + len(body)),
+		Type:  kind,
+		Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK | unix.NLM_F_CREATE,
 	}
 	return slices.Concat(bytesOf(&header), body)
 }

@@ -15,21 +15,24 @@ import (
 
 const day = 24 * time.Hour
 
-// Authority vouches for the gateway inside one sandbox. Its key is never written anywhere.
+// Authority is the certificate authority that one sandbox trusts. Its key is never written anywhere.
 type Authority struct {
 	Root         *x509.Certificate
 	key, hostKey *ecdsa.PrivateKey
 }
 
-// NewAuthority returns one that can vouch only for some domains, with the names
-// below them, and some addresses. The domain "" lifts both bounds.
-func NewAuthority(domains []string, addresses []netip.Prefix) (a *Authority, err error) {
-	a = &Authority{}
-	for _, key := range []**ecdsa.PrivateKey{&a.key, &a.hostKey} {
-		if *key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
-			return nil, err
-		}
+// NewAuthority returns one whose name constraints permit only some domains, with the
+// names below them, and some addresses. The domain "" lifts both constraints.
+func NewAuthority(domains []string, addresses []netip.Prefix) (*Authority, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
 	}
+	hostKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	a := &Authority{key: key, hostKey: hostKey}
 	root := &x509.Certificate{
 		// A name of its own, since a sandbox within a sandbox trusts two.
 		Subject:   pkix.Name{Organization: []string{"carrel"}, CommonName: "carrel run " + rand.Text()[:12]},
@@ -49,7 +52,8 @@ func NewAuthority(domains []string, addresses []netip.Prefix) (a *Authority, err
 
 // constrain bounds both kinds of name, because a kind that is not mentioned is free.
 func constrain(root *x509.Certificate, domains []string, addresses []netip.Prefix) {
-	root.PermittedDNSDomainsCritical, root.PermittedDNSDomains = true, slices.Compact(slices.Sorted(slices.Values(domains)))
+	root.PermittedDNSDomainsCritical = true
+	root.PermittedDNSDomains = slices.Compact(slices.Sorted(slices.Values(domains)))
 	if len(domains) == 0 {
 		root.PermittedDNSDomains = []string{"invalid"}
 	}
@@ -60,11 +64,14 @@ func constrain(root *x509.Certificate, domains []string, addresses []netip.Prefi
 		root.PermittedIPRanges = append(root.PermittedIPRanges, network(prefix))
 	}
 	if len(addresses) == 0 {
-		root.ExcludedIPRanges = []*net.IPNet{network(netip.PrefixFrom(netip.IPv4Unspecified(), 0)), network(netip.PrefixFrom(netip.IPv6Unspecified(), 0))}
+		root.ExcludedIPRanges = []*net.IPNet{
+			network(netip.PrefixFrom(netip.IPv4Unspecified(), 0)),
+			network(netip.PrefixFrom(netip.IPv6Unspecified(), 0)),
+		}
 	}
 }
 
-// ServerConfig is for one connection, on which the gateway speaks as a name or an address.
+// ServerConfig is for one connection, with a fresh certificate for a name or an address.
 func (a *Authority) ServerConfig(host string) (*tls.Config, error) {
 	leaf := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"carrel"}},

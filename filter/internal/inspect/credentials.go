@@ -11,11 +11,13 @@ import (
 const maxUserName = 19
 
 // ForeignCredential names a header or query parameter that holds a credential
-// other than the stand-in of one of secrets, or returns "".
+// other than the placeholder of one of secrets, or returns "".
 func (r Request) ForeignCredential(secrets []*Secret) string {
+	isForeign := func(value string) bool { return value != "" && !isOnlyPlaceholder(value, secrets) }
 	for _, name := range slices.Sorted(maps.Keys(r.header)) {
-		if word := letters(name); word != "proxyauthorization" && (namesCredential(word) || strings.HasSuffix(word, "token")) &&
-			slices.ContainsFunc(r.header[name], func(value string) bool { return value != "" && !isOnlyStandIn(value, secrets) }) {
+		word := letters(name)
+		isCredential := word != "proxyauthorization" && (namesCredential(word) || strings.HasSuffix(word, "token"))
+		if isCredential && slices.ContainsFunc(r.header[name], isForeign) {
 			return "the header " + name
 		}
 	}
@@ -30,25 +32,26 @@ func (r Request) ForeignCredential(secrets []*Secret) string {
 
 func namesCredential(word string) bool {
 	return slices.ContainsFunc([]string{
-		"authorization", "auth", "cookie", "password", "secret", "credential", "signature", "apikey", "authkey", "accesskey", "subscriptionkey",
+		"authorization", "auth", "cookie", "password", "secret", "credential", "signature",
+		"apikey", "authkey", "accesskey", "subscriptionkey",
 		"apitoken", "authtoken", "accesstoken", "privatetoken", "jobtoken",
 	}, func(ending string) bool { return strings.HasSuffix(word, ending) })
 }
 
-// isOnlyStandIn leaves no room for a second credential beside the stand-in.
-func isOnlyStandIn(value string, secrets []*Secret) bool {
-	isStandIn := func(text string) bool {
-		return slices.ContainsFunc(secrets, func(s *Secret) bool { return s.StandIn == text })
+// isOnlyPlaceholder leaves no room for a second credential beside the placeholder.
+func isOnlyPlaceholder(value string, secrets []*Secret) bool {
+	isPlaceholder := func(text string) bool {
+		return slices.ContainsFunc(secrets, func(s *Secret) bool { return s.Placeholder == text })
 	}
 	isName := func(text string) bool {
-		return len(text) <= maxUserName || strings.Contains(text, "@") || isStandIn(text)
+		return len(text) <= maxUserName || strings.Contains(text, "@") || isPlaceholder(text)
 	}
 	if login, ok := basicLogin(value); ok {
 		user, password, _ := strings.Cut(login, ":")
-		return isStandIn(password) && isName(user) || isStandIn(user) && isName(password)
+		return isPlaceholder(password) && isName(user) || isPlaceholder(user) && isName(password)
 	}
 	scheme, token, _ := strings.Cut(value, " ")
-	return isStandIn(value) || len(scheme) <= maxUserName && isStandIn(token)
+	return isPlaceholder(value) || len(scheme) <= maxUserName && isPlaceholder(token)
 }
 
 // basicLogin decodes the USER:PASSWORD of a header's value.

@@ -1,6 +1,6 @@
 // Package inspect looks inside the connections to hosts that have request rules
-// or secrets. It ends TLS, relays each request that the gateway admits, puts a
-// secret in place of its stand-in, and takes it out of the replies.
+// or secrets. It terminates TLS, relays each request that the gateway allows,
+// replaces placeholders with their secrets, and masks the secrets in replies.
 //
 // Rules see a request's method and path, but not its query or body. A server
 // that gives a secret back in a form of its own, such as hex or in pieces,

@@ -17,7 +17,8 @@ import (
 )
 
 func parse(method, uri, header string) (Request, error) {
-	r, err := http.ReadRequest(bufio.NewReader(strings.NewReader(method + " " + uri + " HTTP/1.1\r\nHost: a\r\n" + header + "\r\n\r\n")))
+	text := method + " " + uri + " HTTP/1.1\r\nHost: a\r\n" + header + "\r\n\r\n"
+	r, err := http.ReadRequest(bufio.NewReader(strings.NewReader(text)))
 	if err != nil {
 		return Request{}, err
 	}
@@ -81,7 +82,9 @@ func TestPatterns(t *testing.T) {
 
 // The oracle is a server that decodes and cleans, as Go's does.
 func FuzzRequest(f *testing.F) {
-	for _, seed := range []string{"/pub/a", "/pub/..%2fx", "//pub", "/pub/%252e", "http://a/pub/x", "a:b", "*", "/x/../pub/{"} {
+	for _, seed := range []string{
+		"/pub/a", "/pub/..%2fx", "//pub", "/pub/%252e", "http://a/pub/x", "a:b", "*", "/x/../pub/{",
+	} {
 		f.Add(seed)
 	}
 	public := must(ParsePattern("*", "/pub/**"))
@@ -90,7 +93,9 @@ func FuzzRequest(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if asked, _, _ := strings.Cut(uri, "?"); strings.HasPrefix(uri, "/") && !strings.HasPrefix(uri, "//") && !strings.Contains(uri, " ") && r.Path != asked {
+		asked, _, _ := strings.Cut(uri, "?")
+		if strings.HasPrefix(uri, "/") && !strings.HasPrefix(uri, "//") &&
+			!strings.Contains(uri, " ") && r.Path != asked {
 			t.Errorf("%q is sent as %q", uri, r.Path)
 		}
 		isPublic := strings.HasPrefix(path.Clean(must(url.PathUnescape(r.Path)))+"/", "/pub/")
@@ -128,8 +133,9 @@ func FuzzBodyMask(f *testing.F) {
 	f.Add("ghp_", "gh", uint8(0))
 	f.Add("x", value[:9], uint8(200))
 	f.Fuzz(func(t *testing.T, before, after string, size uint8) {
-		m, body := masks{newMask(value, "a longer stand-in than the value is")}, before+value+after
-		got := must(io.ReadAll(iotest.HalfReader(&sifted{from: pieces{strings.NewReader(body), size}, sieve: m.bodySieve()})))
+		m, body := masks{newMask(value, "a longer placeholder than the value is")}, before+value+after
+		masked := &maskedReader{from: pieces{strings.NewReader(body), size}, masker: m.bodyMasker()}
+		got := must(io.ReadAll(iotest.HalfReader(masked)))
 		if want := strings.ReplaceAll(body, value, string(m[0].shown)); string(got) != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -139,12 +145,18 @@ func FuzzBodyMask(f *testing.F) {
 // A right guess at the start of a secret must look like a wrong one, wherever the reply is cut.
 func TestWhatIsHeldBackConfirmsNoGuess(t *testing.T) {
 	for _, secret := range []string{value, `open "sesame" now`} {
-		m := masksFor(secret, testSecret().StandIn)
+		m := masksFor(secret, testSecret().Placeholder)
 		for name, shownOf := range map[string]func(guess string) []byte{
-			"body":    func(guess string) []byte { return must(m.bodySieve()([]byte("echo\n"+guess), false)) },
-			"message": func(guess string) []byte { return must(m.messageSieve()([]byte("\x00\x00\x00\x01\x00"+guess), false)) },
-			"frame":   func(guess string) []byte { return must(m.frameSieve()([]byte("\x81\x7decho\n"+guess), false)) },
-			"ping":    func(guess string) []byte { return must(m.frameSieve()([]byte("\x89\x7decho\n"+guess), false)) },
+			"body": func(guess string) []byte { return must(m.bodyMasker()([]byte("echo\n"+guess), false)) },
+			"message": func(guess string) []byte {
+				return must(m.messageMasker()([]byte("\x00\x00\x00\x01\x00"+guess), false))
+			},
+			"frame": func(guess string) []byte {
+				return must(m.frameMasker()([]byte("\x81\x7decho\n"+guess), false))
+			},
+			"ping": func(guess string) []byte {
+				return must(m.frameMasker()([]byte("\x89\x7decho\n"+guess), false))
+			},
 		} {
 			for n := range len(secret) - 1 {
 				right, wrong := shownOf(secret[:n+1]), shownOf(secret[:n]+"Z")
@@ -157,9 +169,10 @@ func TestWhatIsHeldBackConfirmsNoGuess(t *testing.T) {
 }
 
 func TestAWholeEventIsNotHeldBack(t *testing.T) {
-	m := masksFor(value, testSecret().StandIn)
-	for event, through := range map[string]sieve{
-		"data: ghp_\n\n": m.bodySieve(), `{"a": "ghp_"}`: m.bodySieve(), "\x00\x00\x00\x00\x04ghp_": m.messageSieve(), frame(0x89, "ghp_"): m.frameSieve(),
+	m := masksFor(value, testSecret().Placeholder)
+	for event, through := range map[string]masker{
+		"data: ghp_\n\n": m.bodyMasker(), `{"a": "ghp_"}`: m.bodyMasker(),
+		"\x00\x00\x00\x00\x04ghp_": m.messageMasker(), frame(0x89, "ghp_"): m.frameMasker(),
 	} {
 		for range 2 {
 			if shown := must(through([]byte(event), false)); string(shown) != event {
@@ -171,17 +184,20 @@ func TestAWholeEventIsNotHeldBack(t *testing.T) {
 
 func TestASecretIsMaskedWhereverItIsCut(t *testing.T) {
 	s := testSecret()
-	m := masksFor(value, s.StandIn)
+	m := masksFor(value, s.Placeholder)
 	for name, c := range map[string]struct {
-		sieve func() sieve
-		wrap  func(string) string
+		masker func() masker
+		wrap   func(string) string
 	}{
-		"body":    {m.bodySieve, func(text string) string { return "a" + text + text + strings.Repeat("b", 99) }},
-		"message": {m.messageSieve, func(text string) string { return "\x00\x00\x00\x00" + string(rune(len(text))) + text }},
-		"close":   {m.frameSieve, func(text string) string { return frame(0x88, "\x03\xf0bad "+text) }},
+		"body": {m.bodyMasker, func(text string) string { return "a" + text + text + strings.Repeat("b", 99) }},
+		"message": {m.messageMasker, func(text string) string {
+			return "\x00\x00\x00\x00" + string(rune(len(text))) + text
+		}},
+		"close": {m.frameMasker, func(text string) string { return frame(0x88, "\x03\xf0bad "+text) }},
 	} {
 		for size := range uint8(200) {
-			if got := must(io.ReadAll(&sifted{from: pieces{strings.NewReader(c.wrap(value)), size}, sieve: c.sieve()})); string(got) != c.wrap(s.StandIn) {
+			masked := &maskedReader{from: pieces{strings.NewReader(c.wrap(value)), size}, masker: c.masker()}
+			if got := must(io.ReadAll(masked)); string(got) != c.wrap(s.Placeholder) {
 				t.Fatalf("a %s in pieces of %d is shown as %q", name, size+1, got)
 			}
 		}
@@ -200,15 +216,16 @@ func TestCompressedMessagesAreRefused(t *testing.T) {
 
 func TestOtherSpellingsAreMasked(t *testing.T) {
 	s := testSecret()
-	m := must(swapIn(nil, []*Secret{s}, true))
+	m := must(insertSecrets(nil, []*Secret{s}, true))
 	for _, before := range []string{"", "a", "ab"} {
 		encoded := base64.StdEncoding.EncodeToString([]byte(before + value + "!"))
-		if shown := must(base64.StdEncoding.DecodeString(string(must(m.bodySieve()([]byte(encoded), true))))); !bytes.Contains(shown, []byte(s.StandIn[1:len(value)-1])) {
+		shown := must(base64.StdEncoding.DecodeString(string(must(m.bodyMasker()([]byte(encoded), true)))))
+		if !bytes.Contains(shown, []byte(s.Placeholder[1:len(value)-1])) {
 			t.Errorf("in base64 it is shown as %q", shown)
 		}
 	}
 	for _, spelling := range []string{url.QueryEscape(value), strings.ReplaceAll(value, "/", `\/`)} {
-		if shown := must(m.bodySieve()([]byte(spelling), true)); string(shown) != s.StandIn {
+		if shown := must(m.bodyMasker()([]byte(spelling), true)); string(shown) != s.Placeholder {
 			t.Errorf("%q is shown as %q", spelling, shown)
 		}
 	}
@@ -217,14 +234,15 @@ func TestOtherSpellingsAreMasked(t *testing.T) {
 func TestAReplacedValueIsStillMasked(t *testing.T) {
 	current := value
 	s := NewSecret(func() (string, error) { return current, nil })
-	must(swapIn(nil, []*Secret{s}, true))
+	must(insertSecrets(nil, []*Secret{s}, true))
 	current = "the next value"
-	header := http.Header{"Echo": {value + " " + s.StandIn}}
-	m := must(swapIn(header, []*Secret{s}, true))
+	header := http.Header{"Echo": {value + " " + s.Placeholder}}
+	m := must(insertSecrets(header, []*Secret{s}, true))
 	if header.Get("Echo") != value+" "+current {
 		t.Error("the server gets", header)
 	}
-	if m.hideInHeader(header); header.Get("Echo") != s.StandIn+" "+s.StandIn {
+	m.hideInHeader(header)
+	if header.Get("Echo") != s.Placeholder+" "+s.Placeholder {
 		t.Error("the client gets", header)
 	}
 }
@@ -241,8 +259,8 @@ func FuzzFrameMask(f *testing.F) {
 	f.Add(strings.Repeat("x", 200), uint8(20), uint8(255))
 	f.Fuzz(func(t *testing.T, text string, cut, size uint8) {
 		s := testSecret()
-		m := masks{newMask(value, s.StandIn)}
-		must(io.ReadAll(&sifted{from: strings.NewReader(text), sieve: m.frameSieve()}))
+		m := masks{newMask(value, s.Placeholder)}
+		must(io.ReadAll(&maskedReader{from: strings.NewReader(text), masker: m.frameMasker()}))
 		text = strings.ReplaceAll(text[:min(len(text), 1000)], "g", "")
 		// A message in two fragments with a ping between them, and then one that ends as the secret starts.
 		stream := func(secret string) string {
@@ -250,8 +268,9 @@ func FuzzFrameMask(f *testing.F) {
 			return frame(0x01, text+secret[:i]) + frame(0x89, "ping") + frame(0x80, secret[i:]) + frame(0x81, "ghp_")
 		}
 		neverEnds := io.MultiReader(strings.NewReader(stream(value)), iotest.ErrReader(io.ErrNoProgress))
-		if got, _ := io.ReadAll(&sifted{from: pieces{neverEnds, size}, sieve: m.frameSieve()}); string(got) != stream(s.StandIn) {
-			t.Errorf("got %q, want %q", got, stream(s.StandIn))
+		got, _ := io.ReadAll(&maskedReader{from: pieces{neverEnds, size}, masker: m.frameMasker()})
+		if string(got) != stream(s.Placeholder) {
+			t.Errorf("got %q, want %q", got, stream(s.Placeholder))
 		}
 	})
 }
@@ -263,12 +282,14 @@ func TestForeignCredentials(t *testing.T) {
 	}
 	const theirs = "ghp_theirs0123456789abcdef"
 	for header, foreign := range map[string]bool{
-		"Accept: */*": false, "X-Api-Key: " + s.StandIn: false, "Authorization: token " + s.StandIn: false,
-		basic("x-access-token:" + s.StandIn): false, basic(s.StandIn + ":"): false,
-		basic(theirs + ":" + s.StandIn): true, basic("me:" + theirs): true, "Private_Token: " + theirs: true,
-		"Authorization: Bearer " + theirs + " " + s.StandIn: true, "X-Api-Key: " + s.StandIn + "\r\nX-Api-Key: " + theirs: true,
+		"Accept: */*": false, "X-Api-Key: " + s.Placeholder: false, "Authorization: token " + s.Placeholder: false,
+		basic("x-access-token:" + s.Placeholder): false, basic(s.Placeholder + ":"): false,
+		basic(theirs + ":" + s.Placeholder): true, basic("me:" + theirs): true, "Private_Token: " + theirs: true,
+		"Authorization: Bearer " + theirs + " " + s.Placeholder:    true,
+		"X-Api-Key: " + s.Placeholder + "\r\nX-Api-Key: " + theirs: true,
 	} {
-		if place := must(parse("GET", "/?author=me", header)).ForeignCredential([]*Secret{s}); (place != "") != foreign {
+		place := must(parse("GET", "/?author=me", header)).ForeignCredential([]*Secret{s})
+		if (place != "") != foreign {
 			t.Errorf("%q gives %q", header, place)
 		}
 	}
@@ -279,13 +300,15 @@ func FuzzSwap(f *testing.F) {
 	f.Add("Bearer ", "")
 	f.Fuzz(func(t *testing.T, before, after string) {
 		s := testSecret()
-		given := []string{before + s.StandIn + after, "basic " + base64.StdEncoding.EncodeToString([]byte(before+s.StandIn+after))}
+		plain := before + s.Placeholder + after
+		given := []string{plain, "basic " + base64.StdEncoding.EncodeToString([]byte(plain))}
 		header := http.Header{"Authorization": {given[0], given[1]}}
-		m := must(swapIn(header, []*Secret{s}, true))
+		m := must(insertSecrets(header, []*Secret{s}, true))
 		if login, _ := basicLogin(header["Authorization"][1]); !strings.Contains(login, value) {
 			t.Errorf("the server gets %q", login)
 		}
-		if m.hideInHeader(header); strings.Contains(header["Authorization"][0], value) || header["Authorization"][1] != given[1] {
+		m.hideInHeader(header)
+		if strings.Contains(header["Authorization"][0], value) || header["Authorization"][1] != given[1] {
 			t.Errorf("an echo gives %q", header)
 		}
 	})

@@ -32,17 +32,17 @@ func endsWord(b byte) bool {
 }
 
 // masksFor covers the spellings in which servers commonly quote a header.
-func masksFor(value, standIn string) (all masks) {
+func masksFor(value, placeholder string) (all masks) {
 	quoted, _ := json.Marshal(value)
 	inJSON := string(quoted[1 : len(quoted)-1])
 	spellings := []string{value, url.QueryEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
 	for _, spelling := range slices.Compact(slices.Sorted(slices.Values(spellings))) {
-		all = append(all, newMask(spelling, standIn))
+		all = append(all, newMask(spelling, placeholder))
 	}
 	for offset := range 3 {
 		const unlikelyByChance = 8
 		if encoded := withinBase64(value, offset); len(encoded) >= unlikelyByChance {
-			all = append(all, newMask(encoded, withinBase64(standIn, offset)))
+			all = append(all, newMask(encoded, withinBase64(placeholder, offset)))
 		}
 	}
 	return all
@@ -88,17 +88,19 @@ func (m masks) unfinished(data []byte) (held int) {
 	return held
 }
 
-// A sieve takes a stream piece by piece, and returns what can be shown of it so far,
+// A masker takes a stream piece by piece, and returns what can be shown of it so far,
 // in a buffer that it may use again for the next piece.
-type sieve func(piece []byte, last bool) ([]byte, error)
+type masker func(piece []byte, last bool) ([]byte, error)
 
-// bodySieve holds back no more than a last word or line, so events still arrive as they are sent.
-func (m masks) bodySieve() sieve {
+// bodyMasker holds back no more than a last word or line, so events still arrive as they are sent.
+func (m masks) bodyMasker() masker {
 	var data []byte
 	end := 0
 	return func(piece []byte, last bool) ([]byte, error) {
-		data = append(append(data[:0], data[end:]...), piece...)
-		if end = len(data); !last {
+		data = append(data[:0], data[end:]...) // what was held back last time
+		data = append(data, piece...)
+		end = len(data)
+		if !last {
 			end = m.pastSecrets(data, end-m.unfinished(data))
 		}
 		shown := data[:end]
@@ -122,42 +124,49 @@ func (m masks) pastSecrets(data []byte, cut int) int {
 	return cut
 }
 
-// messageSieve serves gRPC and its kin, whose client may wait for the last byte
+// messageMasker serves gRPC and Connect, whose client may wait for the last byte
 // of a message. Each has one byte of flags and four of length before it.
-func (m masks) messageSieve() sieve {
+func (m masks) messageMasker() masker {
 	const prefixSize = 5
 	var prefix []byte
 	var left uint64
-	body := m.bodySieve()
+	body := m.bodyMasker()
 	return func(piece []byte, last bool) ([]byte, error) {
 		for rest := piece; len(rest) > 0; {
 			if left > 0 {
 				n := min(left, uint64(len(rest)))
-				left, rest = left-n, rest[n:]
-			} else if prefix, rest = append(prefix, rest[0]), rest[1:]; len(prefix) == prefixSize {
-				left, prefix = uint64(binary.BigEndian.Uint32(prefix[1:])), prefix[:0]
+				left -= n
+				rest = rest[n:]
+				continue
+			}
+			prefix = append(prefix, rest[0])
+			rest = rest[1:]
+			if len(prefix) == prefixSize {
+				left = uint64(binary.BigEndian.Uint32(prefix[1:]))
+				prefix = prefix[:0]
 			}
 		}
 		return body(piece, last || left == 0 && len(prefix) == 0)
 	}
 }
 
-// sifted reads through a sieve. If the stream breaks off, what was held back stays so.
-type sifted struct {
-	from  io.Reader
-	sieve sieve
-	ready []byte
-	err   error
+// maskedReader reads through a masker. If the stream breaks off, what was held back is never shown.
+type maskedReader struct {
+	from   io.Reader
+	masker masker
+	ready  []byte
+	err    error
 }
 
-func (s *sifted) Read(into []byte) (int, error) {
+func (s *maskedReader) Read(into []byte) (int, error) {
 	if len(into) == 0 {
 		return 0, nil
 	}
 	for len(s.ready) == 0 && s.err == nil {
 		n, err := s.from.Read(into)
-		shown, refused := s.sieve(into[:n], errors.Is(err, io.EOF))
-		s.ready, s.err = shown, cmp.Or(refused, err)
+		shown, refused := s.masker(into[:n], errors.Is(err, io.EOF))
+		s.ready = shown
+		s.err = cmp.Or(refused, err)
 	}
 	if len(s.ready) == 0 {
 		return 0, s.err

@@ -17,14 +17,16 @@ type quirk func(path string) string
 
 // quirks are in the order in which a proxy and the server behind it might take them.
 func quirks() []quirk {
-	return []quirk{dropParameters, decodeAll, decodeAll, cutAtTerminator, straightenBackslashes, dropParameters, mergeSlashes}
+	return []quirk{
+		dropParameters, decodeAll, decodeAll, cutAtTerminator, backslashesToSlashes, dropParameters, mergeSlashes,
+	}
 }
 
 // reading is a path as one kind of server sees it.
 type reading struct {
 	path string
-	// by is how it came about. A rule's path is put through the same steps.
-	by []quirk
+	// steps made it from the path that was sent. A rule's path is put through the same steps.
+	steps []quirk
 }
 
 func readings(path string) []reading {
@@ -33,16 +35,16 @@ func readings(path string) []reading {
 		for _, earlier := range all {
 			path := step(earlier.path)
 			if !slices.ContainsFunc(all, func(known reading) bool { return known.path == path }) {
-				all = append(all, reading{path, append(slices.Clip(earlier.by), step)})
+				all = append(all, reading{path, append(slices.Clip(earlier.steps), step)})
 			}
 		}
 	}
 	return all
 }
 
-// wanders reports whether the path has a dot segment. Servers resolve all of
-// those, or some, or none, so it might name anything.
-func (r reading) wanders() bool {
+// hasDotSegment reports whether the path has a . or .. segment. Servers resolve all
+// of those, or some, or none, so it might name anything.
+func (r reading) hasDotSegment() bool {
 	for segment := range strings.SplitSeq(r.path, "/") {
 		if name := strings.TrimSpace(segment); name == "." || name == ".." {
 			return true
@@ -61,7 +63,8 @@ func decodeExcept(path, kept string) string {
 	var out strings.Builder
 	for {
 		before, after, found := strings.Cut(path, "%")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String()
 		}
 		char, err := hex.DecodeString(after[:min(2, len(after))])
@@ -96,7 +99,7 @@ func cutAtTerminator(path string) string {
 	return path
 }
 
-func straightenBackslashes(path string) string { return strings.ReplaceAll(path, `\`, "/") }
+func backslashesToSlashes(path string) string { return strings.ReplaceAll(path, `\`, "/") }
 
 func mergeSlashes(path string) string {
 	for strings.Contains(path, "//") {

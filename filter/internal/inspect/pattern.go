@@ -27,7 +27,11 @@ type Pattern struct {
 
 // ParsePattern reads the two words of a rule. Methods are separated by commas.
 func ParsePattern(methods, glob string) (Pattern, error) {
-	p := Pattern{methods: strings.Split(strings.ToUpper(methods), ","), glob: decodeWithinSegments(glob), readings: readings(glob)}
+	p := Pattern{
+		methods:  strings.Split(strings.ToUpper(methods), ","),
+		glob:     decodeWithinSegments(glob),
+		readings: readings(glob),
+	}
 	for _, method := range p.methods {
 		if method != anyMethod && (method == "" || strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "") {
 			return p, fmt.Errorf("%q is not a method; write one such as GET, or *, READ or WRITE", method)
@@ -53,7 +57,7 @@ func checkGlob(glob string) error {
 		return errors.New("a path cannot hold a backslash, or an escaped character of a glob; write * there")
 	case !doublestar.ValidatePattern(decodeWithinSegments(glob)):
 		return errors.New("a bracket or brace is not closed")
-	case slices.ContainsFunc(readings(glob), reading.wanders):
+	case slices.ContainsFunc(readings(glob), reading.hasDotSegment):
 		return errors.New("write the path without dot segments")
 	}
 	return nil
@@ -63,7 +67,7 @@ func (p Pattern) everyPath() bool { return p.glob == "/**" }
 
 func (p Pattern) globFor(r reading) string {
 	glob := p.glob
-	for _, step := range r.by {
+	for _, step := range r.steps {
 		glob = step(glob)
 	}
 	return glob
@@ -86,22 +90,29 @@ func (p Pattern) Covers(r Request) bool {
 		}
 	}
 	return p.everyPath() || !slices.ContainsFunc(r.readings, func(as reading) bool {
-		return as.wanders() || !doublestar.MatchUnvalidated(p.globFor(as), as.path)
+		return as.hasDotSegment() || !doublestar.MatchUnvalidated(p.globFor(as), as.path)
 	})
 }
 
 // Touches reports whether some server might take the request for one of the set.
 // Many pay no heed to letter case, to a final slash, or to the body of a GET.
 func (p Pattern) Touches(r Request) bool {
+	return slices.ContainsFunc(r.methods, func(method string) bool { return p.touchesMethod(r, method) }) &&
+		slices.ContainsFunc(r.readings, p.touchesPath)
+}
+
+func (p Pattern) touchesMethod(r Request, method string) bool {
+	upper := strings.ToUpper(method)
+	looksLikeRead := upper == http.MethodGet || upper == http.MethodHead
+	return p.hasMethod(upper, r.isRead(method)) || p.hasMethod(upper, looksLikeRead)
+}
+
+func (p Pattern) touchesPath(as reading) bool {
 	fold := func(path string) string { return strings.ToLower(strings.TrimRight(path, "/")) }
-	return slices.ContainsFunc(r.methods, func(method string) bool {
-		upper := strings.ToUpper(method)
-		return p.hasMethod(upper, r.isRead(method)) || p.hasMethod(upper, upper == http.MethodGet || upper == http.MethodHead)
-	}) && slices.ContainsFunc(r.readings, func(as reading) bool {
-		// A server that reads the rule's /a%2fb as /a/b serves the same thing by both.
-		return as.wanders() || slices.ContainsFunc(p.readings, func(rule reading) bool {
-			glob := fold(rule.path)
-			return doublestar.MatchUnvalidated(glob, fold(as.path)) || doublestar.MatchUnvalidated(glob, strings.ToLower(as.path))
-		})
+	// A server that reads the rule's /a%2fb as /a/b serves the same thing by both.
+	return as.hasDotSegment() || slices.ContainsFunc(p.readings, func(rule reading) bool {
+		glob := fold(rule.path)
+		return doublestar.MatchUnvalidated(glob, fold(as.path)) ||
+			doublestar.MatchUnvalidated(glob, strings.ToLower(as.path))
 	})
 }

@@ -45,7 +45,7 @@ func (r *relay) newTransport() *http.Transport {
 				return nil, Failure{err}
 			}
 			// The transport keeps a connection that is not idle yet when the session ends.
-			return endsWith{server, context.AfterFunc(r.ctx, func() { server.Close() })}, nil
+			return releasingConn{server, context.AfterFunc(r.ctx, func() { server.Close() })}, nil
 		},
 	}
 	// Without TLS there is no way to ask, so the client's choice stands.
@@ -55,12 +55,13 @@ func (r *relay) newTransport() *http.Transport {
 	return t
 }
 
-type endsWith struct {
+// releasingConn cancels, when it is closed, the function that would have closed it later.
+type releasingConn struct {
 	net.Conn
 	release func() bool
 }
 
-func (c endsWith) Close() error {
+func (c releasingConn) Close() error {
 	c.release()
 	return c.Conn.Close()
 }
@@ -97,6 +98,7 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 	proxy.ServeHTTP(w, in.WithContext(ctx))
 }
 
+// lifetime returns the context of the request to the server.
 func (r *relay) lifetime(in *http.Request) (context.Context, context.CancelFunc) {
 	if r.HTTP2 {
 		return context.WithCancel(in.Context())
@@ -124,19 +126,23 @@ func (r *relay) explain(err error) Failure {
 		return failure
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return Failure{fmt.Errorf("cannot trust %s: %w; if its root is private, add that to network.ca", r.Server, untrusted.Err)}
+		const format = "cannot trust %s: %w; if its root is private, add that to network.ca"
+		return Failure{fmt.Errorf(format, r.Server, untrusted.Err)}
 	}
 	return Failure{fmt.Errorf("%s gave no valid answer", r.Server)}
 }
 
 func (r *relay) rewrite(p *httputil.ProxyRequest) {
-	p.Out.URL = onwardURL(p.In)
-	if p.Out.URL.Scheme, p.Out.URL.Host = "http", r.Server; r.TLS != nil {
+	p.Out.URL = forwardedURL(p.In)
+	p.Out.URL.Host = r.Server
+	p.Out.URL.Scheme = "http"
+	if r.TLS != nil {
 		p.Out.URL.Scheme = "https"
 	}
 	for name := range p.Out.Header {
-		// By these some servers route, in place of the host and path that were judged.
-		if slices.Contains([]string{"xoriginalurl", "xrewriteurl", "xforwardedhost", "xhost", "xhttphostoverride"}, letters(name)) {
+		// Some servers route by these, in place of the host and path that were judged.
+		switch letters(name) {
+		case "xoriginalurl", "xrewriteurl", "xforwardedhost", "xhost", "xhttphostoverride":
 			delete(p.Out.Header, name)
 		}
 	}
@@ -146,30 +152,34 @@ func (r *relay) rewrite(p *httputil.ProxyRequest) {
 		p.Out.Header.Del("Connection")
 	}
 	// A server that expects no body may read it as the next request, which no rule has seen (RFC 9110, 9.3.1).
-	p.Out.Close = p.In.ContentLength != 0 && !slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, p.In.Method)
+	expectsBody := slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, p.In.Method)
+	p.Out.Close = p.In.ContentLength != 0 && !expectsBody
 	if len(r.Secrets) > 0 {
 		askForPlainReply(p.Out.Header)
 	}
 }
 
-// onwardURL keeps the client's own spelling of the path and query.
-func onwardURL(in *http.Request) *url.URL {
-	onward := &url.URL{Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
-	// RawPath alone is passed over if it has a character such as "{". An Opaque that starts with two slashes is a host.
-	if raw := in.URL.RawPath; raw != "" && !strings.HasPrefix(raw, "//") {
-		onward.Opaque = raw
-	} else if in.URL.Opaque != "" {
-		onward.Opaque = "?" // no path at all
+// forwardedURL keeps the client's own spelling of the path and query.
+func forwardedURL(in *http.Request) *url.URL {
+	out := &url.URL{
+		Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
 	}
-	return onward
+	// net/url ignores a RawPath with a character such as "{", so it goes in Opaque.
+	// An Opaque that starts with two slashes would be read as a host.
+	if raw := in.URL.RawPath; raw != "" && !strings.HasPrefix(raw, "//") {
+		out.Opaque = raw
+	} else if in.URL.Opaque != "" {
+		out.Opaque = "?" // no path at all
+	}
+	return out
 }
 
-// RoundTrip is the only place where a request holds a secret.
+// RoundTrip is the only place where a request contains a secret.
 func (r *relay) RoundTrip(out *http.Request) (*http.Response, error) {
 	if len(r.Secrets) == 0 {
 		return r.roundTrip(out)
 	}
-	masks, err := swapIn(out.Header, r.Secrets, r.TLS != nil)
+	masks, err := insertSecrets(out.Header, r.Secrets, r.TLS != nil)
 	if err != nil {
 		return nil, Failure{err}
 	}
@@ -192,11 +202,14 @@ func (r *relay) RoundTrip(out *http.Request) (*http.Response, error) {
 
 func (r *relay) roundTrip(out *http.Request) (*http.Response, error) {
 	reply, err := r.transport.RoundTrip(out)
-	if err == nil && reply.StatusCode == http.StatusSwitchingProtocols && (!isWebSocket(out.Header) || !isWebSocket(reply.Header)) {
+	if err != nil {
+		return nil, err
+	}
+	if reply.StatusCode == http.StatusSwitchingProtocols && (!isWebSocket(out.Header) || !isWebSocket(reply.Header)) {
 		reply.Body.Close()
 		return nil, errors.New("the server switched protocols unasked")
 	}
-	return reply, err
+	return reply, nil
 }
 
 const bufferSize = 64 << 10

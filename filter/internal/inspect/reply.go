@@ -28,10 +28,11 @@ func (m masks) hideIn(reply *http.Response) error {
 		if len(reply.Header["Sec-Websocket-Extensions"]) > 0 {
 			return errUnreadable
 		}
-		reply.Body = maskedSocket{&sifted{from: socket, sieve: m.frameSieve()}, socket}
+		reply.Body = maskedSocket{&maskedReader{from: socket, masker: m.frameMasker()}, socket}
 		return nil
 	}
-	if reply.ContentLength == 0 && len(reply.Trailer) == 0 && reply.ProtoMajor == 1 || reply.Request.Method == http.MethodHead {
+	isEmpty := reply.ContentLength == 0 && len(reply.Trailer) == 0 && reply.ProtoMajor == 1
+	if isEmpty || reply.Request.Method == http.MethodHead {
 		return nil
 	}
 	plain, err := decompress(reply)
@@ -42,11 +43,12 @@ func (m masks) hideIn(reply *http.Response) error {
 		reply.ContentLength = -1
 		reply.Header.Del("Content-Length")
 	}
-	through := m.bodySieve()
-	if kind := reply.Header.Get("Content-Type"); strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/connect+") {
-		through = m.messageSieve()
+	bodyMasker := m.bodyMasker()
+	kind := reply.Header.Get("Content-Type")
+	if strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/connect+") {
+		bodyMasker = m.messageMasker()
 	}
-	reply.Body = maskedBody{&sifted{from: plain, sieve: through}, reply.Body, reply, m}
+	reply.Body = maskedBody{&maskedReader{from: plain, masker: bodyMasker}, reply.Body, reply, m}
 	return nil
 }
 
@@ -70,7 +72,8 @@ func decompress(reply *http.Response) (plain io.Reader, err error) {
 	reply.Header.Del("Content-Encoding")
 	if errors.Is(err, io.EOF) {
 		return http.NoBody, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, errUnreadable
 	}
 	return plain, nil

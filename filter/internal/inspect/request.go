@@ -26,20 +26,22 @@ type Request struct {
 
 // NewRequest fails for a request that is not for a path on the host.
 func NewRequest(r *http.Request) (Request, error) {
-	seen := Request{Method: r.Method, Host: r.Host, header: r.Header, carriesData: r.ContentLength != 0 || isWebSocket(r.Header)}
-	seen.Path, seen.query, _ = strings.Cut(onwardURL(r).RequestURI(), "?")
+	seen := Request{Method: r.Method, Host: r.Host, header: r.Header}
+	seen.carriesData = r.ContentLength != 0 || isWebSocket(r.Header)
+	seen.Path, seen.query, _ = strings.Cut(forwardedURL(r).RequestURI(), "?")
 	switch {
 	case strings.EqualFold(r.Method, http.MethodConnect) || !strings.HasPrefix(seen.Path, "/"):
 		return seen, errors.New("it does not ask for a path")
 	case strings.ContainsAny(r.RequestURI, "# "):
 		return seen, errors.New("servers disagree about a # or a space in a request")
 	case !httpguts.ValidHostHeader(r.Host):
-		// The rules would fold "a。test" to a.test, but net/http sends it on as xn--atest-…, which is another's name.
+		// The rules would fold "a。test" to a.test, but net/http sends it on as xn--atest-…, another name.
 		return seen, errors.New("its host is not written in ASCII")
 	case len(seen.Path) > maxPathSize:
 		return seen, errors.New("its path is longer than 8 KiB")
 	}
-	seen.methods, seen.readings = append(seen.overrides(), r.Method), readings(seen.Path)
+	seen.methods = append(seen.overrides(), r.Method)
+	seen.readings = readings(seen.Path)
 	return seen, nil
 }
 
@@ -47,7 +49,8 @@ func NewRequest(r *http.Request) (Request, error) {
 func (r Request) overrides() (methods []string) {
 	add := func(value string) {
 		// Express, for one, takes the first of a list.
-		methods = append(methods, strings.FieldsFunc(value, func(c rune) bool { return c == ',' || c == '+' || c <= ' ' })...)
+		listed := strings.FieldsFunc(value, func(c rune) bool { return c == ',' || c == '+' || c <= ' ' })
+		methods = append(methods, listed...)
 	}
 	overrides := func(name string) bool {
 		return slices.Contains([]string{"xhttpmethodoverride", "xhttpmethod", "xmethodoverride"}, letters(name))
@@ -69,7 +72,8 @@ func (r Request) overrides() (methods []string) {
 // parameters is more lenient than net/url, which skips what it does not like.
 func (r Request) parameters(yield func(name, value string) bool) {
 	for pair := range strings.FieldsFuncSeq(r.query, func(c rune) bool { return c == '&' || c == ';' }) {
-		if name, value, _ := strings.Cut(pair, "="); !yield(decodeAll(name), decodeAll(value)) {
+		name, value, _ := strings.Cut(pair, "=")
+		if !yield(decodeAll(name), decodeAll(value)) {
 			return
 		}
 	}
@@ -81,7 +85,7 @@ func (r Request) isRead(method string) bool {
 
 // IsAmbiguous reports whether servers could differ on what the request asks for.
 func (r Request) IsAmbiguous() bool {
-	return len(r.methods) > 1 || len(r.readings) > 1 || r.readings[0].wanders()
+	return len(r.methods) > 1 || len(r.readings) > 1 || r.readings[0].hasDotSegment()
 }
 
 // letters brings the spellings of a name together. CGI, for one, reads - and _ alike.

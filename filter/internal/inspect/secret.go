@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	minStandInSize = 24
+	minPlaceholderSize = 24
 	// maxRemembered bounds the values that are still masked after a rotation.
 	maxRemembered = 8
 )
 
 // Secret is a credential, and the text that the sandbox has in its place.
 type Secret struct {
-	StandIn string
-	read    func() (string, error)
+	Placeholder string
+	read        func() (string, error)
 
 	mutex sync.Mutex
 	// seen holds the values, with the newest last. masks are for all of them.
@@ -26,17 +26,17 @@ type Secret struct {
 	masks []mask
 }
 
-// NewSecret makes a stand-in. read gives the current value, for each request.
+// NewSecret makes a placeholder. read gives the current value, for each request.
 // Its errors are shown inside.
 func NewSecret(read func() (string, error)) *Secret {
-	s := &Secret{StandIn: "carrel_", read: read}
+	s := &Secret{Placeholder: "carrel_", read: read}
 	// As long as the value, so that a reply which holds it keeps its length.
 	value, _ := read() // Check reports it
-	size := max(minStandInSize, len(value))
-	for len(s.StandIn) < size {
-		s.StandIn += rand.Text()
+	size := max(minPlaceholderSize, len(value))
+	for len(s.Placeholder) < size {
+		s.Placeholder += rand.Text()
 	}
-	s.StandIn = s.StandIn[:size]
+	s.Placeholder = s.Placeholder[:size]
 	return s
 }
 
@@ -53,32 +53,34 @@ func (s *Secret) current() (string, []mask, error) {
 	defer s.mutex.Unlock()
 	if err == nil && (len(s.seen) == 0 || s.seen[len(s.seen)-1] != value) {
 		s.seen = append(slices.DeleteFunc(s.seen, func(old string) bool { return old == value }), value)
-		s.seen, s.masks = s.seen[max(0, len(s.seen)-maxRemembered):], nil
+		s.seen = s.seen[max(0, len(s.seen)-maxRemembered):]
+		s.masks = nil
 		for _, each := range s.seen {
-			s.masks = append(s.masks, masksFor(each, s.StandIn)...)
+			s.masks = append(s.masks, masksFor(each, s.Placeholder)...)
 		}
 	}
 	return value, s.masks, err
 }
 
-// swapIn replaces the stand-ins in a request's header, unless it will travel in
+// insertSecrets replaces the placeholders in a request's header, unless it will travel in
 // the clear. It returns what must be masked in the reply.
-func swapIn(header http.Header, secrets []*Secret, secure bool) (masks, error) {
+func insertSecrets(header http.Header, secrets []*Secret, secure bool) (masks, error) {
 	var all masks
 	for _, s := range secrets {
 		value, known, err := s.current()
-		if all = append(all, known...); !secure {
+		all = append(all, known...)
+		if !secure {
 			continue
 		}
 		for _, values := range header {
 			for i, given := range values {
-				if values[i] = swapped(given, s.StandIn, value); values[i] == given {
-					continue
-				} else if err != nil {
+				replaced, inLogin := replacePlaceholder(given, s.Placeholder, value)
+				if replaced != given && err != nil {
 					return nil, err
 				}
-				if login, ok := basicLogin(given); ok && strings.Contains(login, s.StandIn) {
-					all = append(all, newMask(values[i][len("Basic "):], given[len("Basic "):]))
+				values[i] = replaced
+				if inLogin {
+					all = append(all, newMask(replaced[len("Basic "):], given[len("Basic "):]))
 				}
 			}
 		}
@@ -88,9 +90,12 @@ func swapIn(header http.Header, secrets []*Secret, secure bool) (masks, error) {
 	return all, nil
 }
 
-func swapped(given, standIn, value string) string {
-	if login, ok := basicLogin(given); ok && strings.Contains(login, standIn) {
-		return given[:len("Basic ")] + base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(login, standIn, value)))
+// replacePlaceholder also looks inside the base64 of a Basic login, and reports whether it found one there.
+func replacePlaceholder(given, placeholder, value string) (replaced string, inLogin bool) {
+	login, ok := basicLogin(given)
+	if !ok || !strings.Contains(login, placeholder) {
+		return strings.ReplaceAll(given, placeholder, value), false
 	}
-	return strings.ReplaceAll(given, standIn, value)
+	login = strings.ReplaceAll(login, placeholder, value)
+	return given[:len("Basic ")] + base64.StdEncoding.EncodeToString([]byte(login)), true
 }

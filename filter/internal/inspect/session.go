@@ -54,28 +54,29 @@ func (s *Session) Serve(ctx context.Context, client net.Conn) {
 	r.transport = r.newTransport()
 	defer r.transport.CloseIdleConnections()
 	server := &http.Server{
-		Handler: r, Protocols: new(http.Protocols), ErrorLog: quietLog(), MaxHeaderBytes: maxHeadSize, DisableGeneralOptionsHandler: true,
+		Handler: r, Protocols: new(http.Protocols), ErrorLog: quietLog(),
+		MaxHeaderBytes: maxHeadSize, DisableGeneralOptionsHandler: true,
 		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxHeadSize},
 	}
 	server.Protocols.SetHTTP1(!s.HTTP2)
 	server.Protocols.SetUnencryptedHTTP2(s.HTTP2)
 	server.SetKeepAlivesEnabled(!s.Once)
-	_ = server.Serve(&single{Conn: client, closed: make(chan struct{})}) // always net.ErrClosed
+	_ = server.Serve(&oneConnListener{Conn: client, closed: make(chan struct{})}) // always net.ErrClosed
 	cancel()
 	r.busy.end()
 }
 
 func quietLog() *log.Logger { return log.New(io.Discard, "", 0) }
 
-// single is a connection, and a listener that gives it once and then lasts as long as it does.
-type single struct {
+// oneConnListener is a connection, and a listener that gives it once and then lasts as long as it does.
+type oneConnListener struct {
 	net.Conn
 	accepted bool
 	closing  sync.Once
 	closed   chan struct{}
 }
 
-func (s *single) Accept() (net.Conn, error) {
+func (s *oneConnListener) Accept() (net.Conn, error) {
 	if !s.accepted {
 		s.accepted = true
 		return s, nil
@@ -84,9 +85,9 @@ func (s *single) Accept() (net.Conn, error) {
 	return nil, net.ErrClosed
 }
 
-func (s *single) Addr() net.Addr { return s.LocalAddr() }
+func (s *oneConnListener) Addr() net.Addr { return s.LocalAddr() }
 
-func (s *single) Close() (err error) {
+func (s *oneConnListener) Close() (err error) {
 	s.closing.Do(func() {
 		err = s.Conn.Close()
 		close(s.closed)

@@ -22,9 +22,13 @@ type frames struct {
 // next takes one byte, and reports whether it is of a message's text.
 func (f *frames) next(b byte) (isText bool) {
 	if f.left > 0 {
-		f.left, isText = f.left-1, !f.control
-	} else if f.header = append(f.header, b); !f.readHeader() {
-		return false
+		f.left--
+		isText = !f.control
+	} else {
+		f.header = append(f.header, b)
+		if !f.readHeader() {
+			return false
+		}
 	}
 	if !f.control {
 		f.inMessage = f.left > 0 || !f.isFinal
@@ -46,13 +50,15 @@ func (f *frames) readHeader() bool {
 	default:
 		return false
 	}
-	f.control, f.isFinal, f.header = h[0]&controlBit != 0, h[0]&finalBit != 0, h[:0]
+	f.control = h[0]&controlBit != 0
+	f.isFinal = h[0]&finalBit != 0
+	f.header = h[:0]
 	return true
 }
 
-// frameSieve overwrites secrets where they lie, even across a message's
+// frameMasker overwrites secrets where they lie, even across a message's
 // fragments, so that every frame stays as long as its header says.
-func (m masks) frameSieve() sieve {
+func (m masks) frameMasker() masker {
 	var (
 		stream frames
 		// raw is not yet shown. text is the messages' part of it, and text[i] is raw[at[i]].
@@ -62,7 +68,8 @@ func (m masks) frameSieve() sieve {
 	return func(piece []byte, last bool) ([]byte, error) {
 		for i, b := range piece {
 			if stream.next(b) {
-				text, at = append(text, b), append(at, len(raw)+i)
+				text = append(text, b)
+				at = append(at, len(raw)+i)
 			}
 		}
 		raw = append(raw, piece...)
@@ -71,7 +78,8 @@ func (m masks) frameSieve() sieve {
 			raw[at[i]] = b
 		}
 		m.overwrite(raw) // for pings, and the reason for closing
-		held, end := 0, len(raw)
+		held := 0
+		end := len(raw)
 		if stream.control && stream.left > 0 {
 			end -= m.unfinished(raw)
 		}
@@ -82,7 +90,9 @@ func (m masks) frameSieve() sieve {
 			end = min(end, at[len(at)-held])
 		}
 		shown := raw[:end]
-		raw, text, at = bytes.Clone(raw[end:]), append(text[:0], text[len(text)-held:]...), append(at[:0], at[len(at)-held:]...)
+		raw = bytes.Clone(raw[end:])
+		text = append(text[:0], text[len(text)-held:]...)
+		at = append(at[:0], at[len(at)-held:]...)
 		for i := range at {
 			at[i] -= end
 		}
@@ -93,7 +103,7 @@ func (m masks) frameSieve() sieve {
 	}
 }
 
-// overwrite cuts or repeats each stand-in to fit.
+// overwrite cuts or repeats each placeholder to fit.
 func (m masks) overwrite(data []byte) {
 	for _, each := range m {
 		for rest := data; ; rest = rest[len(each.hidden):] {

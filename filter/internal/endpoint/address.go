@@ -1,4 +1,4 @@
-package filter
+package endpoint
 
 import (
 	"net"
@@ -8,9 +8,10 @@ import (
 	"time"
 )
 
+// The two addresses of localhost.
 var (
-	loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	loopback6 = netip.IPv6Loopback()
+	Loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	Loopback6 = netip.IPv6Loopback()
 )
 
 // metadataAddresses are the clouds' credential services outside 169.254.0.0/16.
@@ -23,9 +24,9 @@ var metadataAddresses = []string{
 	"fd20:ce::254",    // Google
 }
 
-// embedded returns the IPv4 address that a NAT64 or 6to4 address leads to, or
+// Embedded returns the IPv4 address that a NAT64 or 6to4 address leads to, or
 // else addr itself.
-func embedded(addr netip.Addr) netip.Addr {
+func Embedded(addr netip.Addr) netip.Addr {
 	b := addr.As16()
 	switch {
 	case addr.Is4():
@@ -37,10 +38,11 @@ func embedded(addr netip.Addr) netip.Addr {
 	return addr
 }
 
-// sensitive names the kind of an address that a name must not lead to unasked,
-// since whoever controls the name's DNS picks the address. Others give "".
-func sensitive(addr netip.Addr, isOwn func(netip.Addr) bool) string {
-	switch inner := embedded(addr); {
+// Sensitive describes an address that a name may lead to only by an explicit rule,
+// since whoever controls the name's DNS picks the address. It returns "" for others.
+func Sensitive(addr netip.Addr, isOwn func(netip.Addr) bool) string {
+	inner := Embedded(addr)
+	switch {
 	case inner.IsLoopback(), inner.IsUnspecified(), inner.Is4() && inner.As4()[0] == 0:
 		return "a loopback address"
 	case inner.IsLinkLocalUnicast():
@@ -55,9 +57,9 @@ func sensitive(addr netip.Addr, isOwn func(netip.Addr) bool) string {
 	return ""
 }
 
-// isPublic is false for private and carrier-grade NAT addresses too.
-func isPublic(addr netip.Addr) bool {
-	addr = embedded(addr)
+// IsPublic is false for private and carrier-grade NAT addresses too.
+func IsPublic(addr netip.Addr) bool {
+	addr = Embedded(addr)
 	b := addr.As16()
 	carrierNAT := addr.Is4() && b[12] == 100 && b[13]&0xc0 == 64
 	siteLocal := addr.Is6() && b[0] == 0xfe && b[1]&0xc0 == 0xc0
@@ -65,23 +67,25 @@ func isPublic(addr netip.Addr) bool {
 	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !carrierNAT && !siteLocal && !localNAT64
 }
 
-// ownAddresses are those of this machine's interfaces. Listing them costs more
+// OwnAddresses are those of this machine's interfaces. Listing them costs more
 // than a connection, so the list is kept for a second.
-type ownAddresses struct {
+type OwnAddresses struct {
 	mutex  sync.Mutex
 	listed time.Time
 	list   []netip.Addr
 }
 
-func (o *ownAddresses) contains(addr netip.Addr) bool {
+// Contains reports whether addr is one of them.
+func (o *OwnAddresses) Contains(addr netip.Addr) bool {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	if time.Since(o.listed) > time.Second {
 		networks, err := net.InterfaceAddrs()
 		if err != nil {
-			return true // it may be, and that must not open anything
+			return true // fail closed
 		}
-		o.listed, o.list = time.Now(), o.list[:0]
+		o.listed = time.Now()
+		o.list = o.list[:0]
 		for _, network := range networks {
 			if prefix, err := netip.ParsePrefix(network.String()); err == nil {
 				o.list = append(o.list, prefix.Addr())
