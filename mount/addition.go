@@ -11,7 +11,7 @@ import (
 type Addition struct {
 	// Grant is the step that mounts the path.
 	Grant Step
-	// Tree lays the grant and all the rules beneath it, on an empty root.
+	// Tree has the mounts of the grant and of all the rules beneath it, on an empty root.
 	Tree *Plan
 	// Links are those that the path was spelled through, where the sandbox lacks them.
 	Links []Step
@@ -22,7 +22,8 @@ func (p *Policy) Addition(running *Plan, path string) (*Addition, error) {
 	if err := running.checkCoverable(path); err != nil {
 		return nil, err
 	}
-	whole, a := p.Plan(), &Addition{Tree: &Plan{}}
+	whole := p.Plan()
+	a := &Addition{Tree: &Plan{}}
 	for folder := range descent(parent(path)) {
 		a.Tree.Steps = append(a.Tree.Steps, Step{Op: Folder, Path: folder, IsFolder: true, CreateIn: "/"})
 	}
@@ -33,11 +34,8 @@ func (p *Policy) Addition(running *Plan, path string) (*Addition, error) {
 			step.CreateIn = "/"
 			fallthrough
 		case fsutil.Within(step.Path, path):
-			if step.Op == BindOverlay { // no limit would count its layer
-				return nil, step.Origin.Errorf("the overlay %s has appeared, and cannot be laid while the agent runs; start again", step.Path)
-			}
 			a.Tree.Steps = append(a.Tree.Steps, step)
-		case step.Op == Symlink && !slices.ContainsFunc(running.Steps, func(laid Step) bool { return laid.Path == step.Path }):
+		case step.Op == Symlink && !running.hasStepAt(step.Path):
 			a.Links = append(a.Links, step)
 		}
 	}
@@ -48,27 +46,32 @@ func (p *Policy) Addition(running *Plan, path string) (*Addition, error) {
 	return a, nil
 }
 
-// checkCoverable refuses a mount over what must stay in sight. A process that
-// works in a covered mount goes on using it, where no denial could be laid again.
+func (p *Plan) hasStepAt(path string) bool {
+	return slices.ContainsFunc(p.Steps, func(step Step) bool { return step.Path == path })
+}
+
+// checkCoverable refuses a new mount on top of a denial, or of the sandbox's own files. A process whose working
+// directory is in a covered mount goes on using it, and a denial there could no longer be remounted.
 func (p *Plan) checkCoverable(path string) error {
-	const mend = "grant the folders beside it, or add it to the profile and start again"
+	const remedy = "grant the folders beside it, or add it to the profile and start again"
 	for _, guard := range p.Guards {
 		if fsutil.Within(guard.Path, path) {
-			return fmt.Errorf("%s holds %s, which is denied or protected in the running sandbox; %s", path, guard.Path, mend)
+			return fmt.Errorf("%s holds %s, which is denied or protected in the running sandbox; %s", path, guard.Path, remedy)
 		}
 	}
 	for _, step := range p.Steps {
 		if fsutil.Within(step.Path, path) && !slices.Contains([]Op{Folder, Symlink, BindRead, BindWrite}, step.Op) {
-			return fmt.Errorf("%s is or holds %s, which is the sandbox's own; %s", path, step.Path, mend)
+			return fmt.Errorf("%s is or holds %s, which is the sandbox's own; %s", path, step.Path, remedy)
 		}
 	}
 	return nil
 }
 
-// With returns the plan of the sandbox once a has been laid.
+// With returns the plan of the sandbox once a has been mounted.
 func (p *Plan) With(a *Addition) *Plan {
 	grown := *p
-	grown.Steps, grown.Guards = slices.Concat(p.Steps, a.Tree.Steps, a.Links), slices.Concat(p.Guards, a.Tree.Guards)
+	grown.Steps = slices.Concat(p.Steps, a.Tree.Steps, a.Links)
+	grown.Guards = slices.Concat(p.Guards, a.Tree.Guards)
 	return &grown
 }
 

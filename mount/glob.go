@@ -92,10 +92,12 @@ type walk struct {
 	// waiting holds the patterns by starting folder, until the walk gets there.
 	waiting          map[string][]*pattern
 	entries, matches int
+	// scope limits the walk to the folders above and beneath it.
+	scope string
 }
 
-func matchAll(patterns []*pattern) error {
-	w := walk{waiting: map[string][]*pattern{}}
+func matchAll(patterns []*pattern, scope string) error {
+	w := walk{waiting: map[string][]*pattern{}, scope: scope}
 	var starts []string
 	for _, p := range patterns {
 		w.waiting[p.start] = append(w.waiting[p.start], p)
@@ -117,6 +119,9 @@ func (w *walk) visit(parentFD int, name, path string, active []progress, depth i
 		active = advance(active, progress{p, 0})
 	}
 	delete(w.waiting, path)
+	if !overlap(path, w.scope) {
+		return nil
+	}
 	if depth > maxWalkDepth {
 		return active[0].tooWide("goes more than %d folders deep", maxWalkDepth)
 	}
@@ -134,7 +139,8 @@ func (w *walk) visit(parentFD int, name, path string, active []progress, depth i
 		} else if err != nil {
 			return w.unreadable(path, active, err)
 		}
-		if w.entries += len(entries); w.entries > maxWalkEntries {
+		w.entries += len(entries)
+		if w.entries > maxWalkEntries {
 			return active[0].tooWide("searches more than %d files", maxWalkEntries)
 		}
 		for _, entry := range entries {
@@ -202,7 +208,11 @@ func (w *walk) unreadable(path string, active []progress, cause error) error {
 }
 
 func (w *walk) record(p *pattern, path string) error {
-	if w.matches++; w.matches > maxGlobMatches {
+	if !overlap(path, w.scope) {
+		return nil
+	}
+	w.matches++
+	if w.matches > maxGlobMatches {
 		return p.tooWide("brings the globs' matches past %d", maxGlobMatches)
 	}
 	p.matches = append(p.matches, strings.TrimPrefix(path[len(p.start):], "/"))

@@ -46,6 +46,9 @@ func (r *resolver) addGrant(m match) error {
 		n.connect = m.rule
 	}
 	r.addSpelling(m.links)
+	if len(m.links) > 0 && !m.rule.builtIn {
+		r.throughLinks = append(r.throughLinks, m)
+	}
 	if m.path == "/" {
 		return r.addTopLevel(m.rule)
 	}

@@ -8,7 +8,12 @@ func (r *resolver) addHomeSource(rule Rule) error {
 		return nil
 	}
 	found := r.host.resolve(rule.Path)
-	r.homeSource, r.writable[found.path] = found.path, true
+	r.homeSource = found.path
+	r.writable[found.path] = true
+	if len(found.links) > 0 {
+		rule.Effect = Write
+		r.throughLinks = append(r.throughLinks, match{rule: &rule, resolution: found})
+	}
 	switch planted := r.plantable(found.links); {
 	case planted != nil:
 		return rule.Origin.Errorf("the agent could have planted the symlink %s; remove it, or name the folder that it leads to", planted.path)

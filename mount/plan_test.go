@@ -138,7 +138,7 @@ func TestOneWalkMatchesAsDoublestarDoes(t *testing.T) {
 			}
 			p.start, patterns = p.spelled, append(patterns, p)
 		}
-		if err := matchAll(patterns); err != nil {
+		if err := matchAll(patterns, "/"); err != nil {
 			t.Fatal(err)
 		}
 		for _, p := range patterns {

@@ -9,16 +9,21 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
-// Plan lays the policy out as mounts. Files go in unless the policy grants
-// their very paths.
+// Plan returns the mounts that enforce the policy. It adds each of the files, unless a rule names its exact path.
 func (p *Policy) Plan(files ...File) *Plan {
 	nodes := p.nodesWith(files)
 	b := planner{
-		plan:   &Plan{Steps: make([]Step, 0, len(nodes)+8)},
-		above:  []level{{path: "/", access: p.accessAt("/"), layer: &layer{path: "/", step: -1, own: true}}},
-		host:   host{},
-		laid:   map[string]bool{},
-		pinned: map[string]bool{},
+		plan: &Plan{
+			Steps:         make([]Step, 0, len(nodes)+8),
+			Nested:        p.request.Nested,
+			ClosedSockets: p.request.ClosedSockets,
+			OpenSockets:   p.request.OpenSockets,
+			PrivateSize:   p.request.PrivateSize,
+		},
+		above:   []level{{path: "/", access: p.accessAt("/"), layer: &layer{path: "/", step: -1, own: true}}},
+		host:    host{},
+		planned: map[string]bool{},
+		pinned:  map[string]bool{},
 	}
 	for _, path := range slices.SortedFunc(maps.Keys(nodes), treeOrder) {
 		if path != "/" {
@@ -28,7 +33,8 @@ func (p *Policy) Plan(files ...File) *Plan {
 	for i, step := range b.plan.Steps {
 		slices.SortFunc(b.plan.Steps[i].Pinned, func(a, b string) int { return treeOrder(b, a) })
 		if step.Op == Private && step.Path == p.home {
-			b.plan.Home, b.plan.HomeSource = p.home, p.homeSource
+			b.plan.Home = p.home
+			b.plan.HomeSource = p.homeSource
 		}
 	}
 	return b.plan
@@ -71,9 +77,9 @@ type planner struct {
 	plan  *Plan
 	above []level
 	host  host
-	// laid holds each path that has a step.
-	laid   map[string]bool
-	pinned map[string]bool
+	// planned is true of each path that has a step.
+	planned map[string]bool
+	pinned  map[string]bool
 }
 
 // visit adds a step wherever access changes, so a grant inside a like grant,
@@ -88,7 +94,9 @@ func (b *planner) visit(path string, n *node) {
 		outer.access = access{} // even a grant of "/" mounts nothing there
 	}
 	step := chooseStep(n, outer, here.access)
-	step.Path, step.IsFolder, step.IsLink = path, step.IsFolder || n.kind == folder, n.kind == symlink
+	step.Path = path
+	step.IsFolder = step.IsFolder || n.kind == folder
+	step.IsLink = n.kind == symlink
 
 	restricts := step.Op == Hide || step.Op == ReadOnly
 	if builtIn := step.Op == Hide && here.readBy.builtIn; restricts && !builtIn {
@@ -159,13 +167,13 @@ func (b *planner) add(step Step, outer *layer) *layer {
 	if outer.own {
 		step.CreateIn = outer.path
 		for folder := range descent(parent(step.Path)) {
-			if !b.laid[folder] && len(folder) > len(outer.path) {
-				b.laid[folder] = true
+			if !b.planned[folder] && len(folder) > len(outer.path) {
+				b.planned[folder] = true
 				b.plan.Steps = append(b.plan.Steps, Step{Op: Folder, Path: folder, IsFolder: true, CreateIn: outer.path})
 			}
 		}
 	}
-	b.laid[step.Path] = true
+	b.planned[step.Path] = true
 	b.plan.Steps = append(b.plan.Steps, step)
 	if step.Op == Symlink || step.Op == Devices {
 		return outer

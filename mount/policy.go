@@ -18,10 +18,15 @@ type Policy struct {
 	homeSource string
 	protected  []Protected
 	warnings   []string
-	// rules and homeRule are as they were asked for.
-	rules    []Rule
-	homeRule Rule
-	survey   *Survey
+	// writable is true of every path that a write grant leads to. Denials are left out on purpose: a planted
+	// symlink could redirect a denial as well.
+	writable map[string]bool
+	// throughLinks are the user's grants, and the home, that are spelled through a symlink.
+	throughLinks []match
+	// request and rules are as they were asked for. A live grant adds to rules.
+	request Request
+	rules   []Rule
+	survey  *Survey
 }
 
 // node is what the rules say about exactly one path.
@@ -51,6 +56,14 @@ type access struct {
 }
 
 func (a access) changes() bool { return a.write || a.overlaid }
+
+// allows reports whether a gives what a grant with that effect would, and which rule decided.
+func (a access) allows(effect Effect) (bool, *Rule) {
+	if effect == Write {
+		return a.write, a.writeBy
+	}
+	return a.read, a.readBy
+}
 
 // step applies n to the access of the folder above. The deepest rule decides,
 // and on a tie the denial, which is applied last.

@@ -19,20 +19,20 @@ type match struct {
 type resolver struct {
 	*Policy
 	host host
-	// writable holds every path that a write grant leads to. Denials are left
-	// out on purpose: a planted link could bend a denial as well.
-	writable map[string]bool
 }
 
 // Resolve looks every rule up on the host, once.
 func Resolve(request Request) (*Policy, error) {
-	r := resolver{Policy: &Policy{nodes: map[string]*node{}, homeRule: request.HomeSource, survey: request.Survey}, host: request.Survey.host(), writable: map[string]bool{}}
+	r := resolver{
+		Policy: &Policy{nodes: map[string]*node{}, writable: map[string]bool{}, request: request, survey: request.Survey},
+		host:   request.Survey.host(),
+	}
 	defer r.host.foresee(request.Foreseen)()
 	if request.System == MacOS && runtime.GOOS != "darwin" {
 		r.host.imagineMacOS()
 	}
 	r.rules = slices.Clone(request.Rules)
-	matches, err := r.match(r.rules)
+	matches, err := r.match(r.rules, "/")
 	if err != nil {
 		return nil, err
 	}
@@ -73,8 +73,8 @@ func Resolve(request Request) (*Policy, error) {
 	return r.Policy, nil
 }
 
-// match expands the globs and looks up every path.
-func (r *resolver) match(rules []Rule) ([]match, error) {
+// match expands the globs and looks up every path. A glob searches only above and beneath scope.
+func (r *resolver) match(rules []Rule, scope string) ([]match, error) {
 	matches := make([]match, 0, len(rules))
 	var patterns, searches []*pattern
 	for i := range rules {
@@ -88,12 +88,14 @@ func (r *resolver) match(rules []Rule) ([]match, error) {
 		}
 		p, err := parsePattern(rule)
 		if err != nil && asWritten.err == nil {
-			continue // not a glob after all, but a file with an odd name
+			rule.Glob = "" // not a glob after all, but a file with an odd name
+			continue
 		} else if err != nil {
 			return nil, err
 		}
 		start := r.host.resolve(p.spelled)
-		if p.start = start.path; start.kind == folder && len(p.segments) > 0 {
+		p.start = start.path
+		if start.kind == folder && len(p.segments) > 0 {
 			searches = append(searches, p)
 		} else if len(p.segments) == 0 || start.barrier != "" {
 			p.matches = []string{""}
@@ -103,7 +105,7 @@ func (r *resolver) match(rules []Rule) ([]match, error) {
 		}
 		patterns = append(patterns, p)
 	}
-	if err := matchAll(searches); err != nil {
+	if err := matchAll(searches, scope); err != nil {
 		return nil, err
 	}
 	for _, p := range patterns {

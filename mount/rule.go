@@ -1,5 +1,5 @@
-// Package mount decides which paths a sandbox may read and write, and lays that
-// out as an ordered plan of mounts.
+// Package mount decides which paths a sandbox may read and write, and turns that
+// into an ordered plan of mounts.
 //
 // Rules bind canonical paths, not inodes: another hard link to a denied file,
 // or another mount of its folder, is judged by its own path. Denials are about
@@ -70,7 +70,7 @@ type Request struct {
 	Rules []Rule
 	// Home is the absolute path of the home folder, which is private inside.
 	Home string
-	// HomeSource, if it has a Path, is the host's folder that stands in for Home.
+	// HomeSource, if it has a Path, is the host's folder that is mounted at Home.
 	HomeSource Rule
 	// Unprotect lifts protected names.
 	Unprotect []profiles.Text
@@ -90,4 +90,9 @@ type Request struct {
 	Workdir string
 	// Getenv reads the caller's environment, where version managers name their folders.
 	Getenv func(name string) string
+
+	// These go into the Plan as they are.
+	Nested                     bool
+	ClosedSockets, OpenSockets bool
+	PrivateSize                int64
 }

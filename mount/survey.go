@@ -29,10 +29,10 @@ func (s *Survey) host() host {
 
 func (r *resolver) matchSystem(system System) (matches []match, err error) {
 	if r.survey == nil {
-		return r.match(system.rules())
+		return r.match(system.rules(), "/")
 	}
 	if r.survey.systems[system] == nil {
-		r.survey.systems[system], err = r.match(system.rules())
+		r.survey.systems[system], err = r.match(system.rules(), "/")
 	}
 	return r.survey.systems[system], err
 }

@@ -43,7 +43,7 @@ func (p *Policy) Zones() []Zone {
 		here := outer.step(n)
 		switch {
 		case path == p.homeSource:
-			here = access{read: true, write: true, readBy: &p.homeRule, writeBy: &p.homeRule}
+			here = access{read: true, write: true, readBy: &p.request.HomeSource, writeBy: &p.request.HomeSource}
 		case n.device != nil:
 			continue // a device holds no files
 		case outer.write && (n.kind == absent && n.private == 0 || p.homeSource != "" && fsutil.Within(path, p.homeSource) && !here.write):
@@ -86,7 +86,7 @@ func (p *Policy) Anchors() []Anchor {
 		seen[path] = true
 		anchors = append(anchors, Anchor{Path: path, OnTheWay: onTheWay, Rule: *rule, BuiltIn: rule.builtIn})
 	}
-	for _, rule := range append(slices.Clip(p.rules), p.homeRule) {
+	for _, rule := range append(slices.Clip(p.rules), p.request.HomeSource) {
 		if rule.Path == "" || rule.Effect == Device {
 			continue
 		}

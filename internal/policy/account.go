@@ -26,14 +26,16 @@ const spareHome = "/tmp/home"
 func accountOf(who Caller) account {
 	a := account{uid: who.UID, gid: who.GID, name: "agent", group: "agent", home: who.Getenv("HOME")}
 	if found, err := user.LookupId(strconv.Itoa(a.uid)); err == nil {
-		a.name, a.home = found.Username, cmp.Or(a.home, found.HomeDir)
+		a.name = found.Username
+		a.home = cmp.Or(a.home, found.HomeDir)
 	} else if name := who.Getenv("USER"); name != "" && name != "root" {
 		a.name = name // the account is in LDAP or the like
 	}
 	if found, err := user.LookupGroupId(strconv.Itoa(a.gid)); err == nil {
 		a.group = found.Name
 	}
-	if a.home = filepath.Clean(a.home); !filepath.IsAbs(a.home) || a.home == "/" || strings.HasPrefix(a.home, "/dev/null") {
+	a.home = filepath.Clean(a.home)
+	if !filepath.IsAbs(a.home) || a.home == "/" || strings.HasPrefix(a.home, "/dev/null") {
 		a.home = spareHome
 	}
 	return a
@@ -62,9 +64,9 @@ func (a account) etcFiles() []mount.File {
 
 // sshSettings copies the files that ssh includes, where they are granted. Inside,
 // root's files appear to be nobody's, and ssh refuses to start over that.
-func sshSettings(files *mount.Policy) []mount.File {
+func (a account) sshSettings(files *mount.Policy) []mount.File {
 	const included = "/etc/ssh/ssh_config.d"
-	if os.Geteuid() == 0 || !files.Read(included).Allowed {
+	if a.uid == 0 || !files.Read(included).Allowed {
 		return nil
 	}
 	var copies []mount.File

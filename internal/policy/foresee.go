@@ -17,29 +17,36 @@ const nameVariable = "${name}"
 // Foresee is Resolve for an agent that may not have been set up yet. What its
 // profile names by ${name} and the host lacks is taken for an empty folder, and
 // returned. The policy is only for reports.
-func Foresee(profile *profiles.Profile, who Caller, system mount.System, survey *mount.Survey) (p *Policy, missing []string, err error) {
-	r, err := newResolver(profile, who)
+func Foresee(
+	profile *profiles.Profile, who Caller, system mount.System, survey *mount.Survey,
+) (p *Policy, missing []string, err error) {
+	r, err := newResolver(profile, who, system)
 	if err != nil {
 		return nil, nil, err
 	}
 	r.survey = survey
-	add := func(path string, err error) {
-		if _, lacking := os.Stat(path); err == nil && errors.Is(lacking, fs.ErrNotExist) && !r.isForeseen(path) {
-			r.foreseen = append(r.foreseen, path)
-		}
-	}
 	if strings.Contains(profile.Workdir.Value, nameVariable) {
-		add(r.workdir, nil)
+		r.foreseeIfMissing(r.workdir)
 	}
-	for _, path := range pathsOf(profile) {
-		if before, after, named := strings.Cut(path.Path, nameVariable); named && !path.Optional {
-			path.Path = before + nameVariable + after[:globStart(after)]
-			rule, err := r.rule(mount.Read, path)
-			add(rule.Path, err)
+	for _, entry := range pathsOf(profile) {
+		before, after, named := strings.Cut(entry.Path, nameVariable)
+		if !named || entry.Optional {
+			continue
+		}
+		// resolve reports a path that does not expand.
+		folder, err := r.path(profiles.Text{Value: before + nameVariable + after[:globStart(after)]})
+		if err == nil {
+			r.foreseeIfMissing(folder)
 		}
 	}
-	p, err = r.resolve(system)
+	p, err = r.resolve()
 	return p, r.foreseen, err
+}
+
+func (r *resolver) foreseeIfMissing(path string) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && !r.isForeseen(path) {
+		r.foreseen = append(r.foreseen, path)
+	}
 }
 
 // globStart returns where the first component with a wildcard starts, or else the end.
@@ -57,17 +64,21 @@ func pathsOf(profile *profiles.Profile) []profiles.Path {
 
 // IsTemplate reports whether a profile has paths of its own for each name.
 func IsTemplate(profile *profiles.Profile) bool {
+	usesName := func(p profiles.Path) bool { return strings.Contains(p.Path, nameVariable) }
 	return strings.Contains(profile.Workdir.Value+profile.Home.Value, nameVariable) ||
-		slices.ContainsFunc(pathsOf(profile), func(p profiles.Path) bool { return strings.Contains(p.Path, nameVariable) })
+		slices.ContainsFunc(pathsOf(profile), usesName)
 }
 
 func (r *resolver) isForeseen(path string) bool {
-	return slices.ContainsFunc(r.foreseen, func(folder string) bool { return fsutil.Within(path, strings.TrimSuffix(folder, "/")) })
+	return slices.ContainsFunc(r.foreseen, func(folder string) bool {
+		return fsutil.Within(path, strings.TrimSuffix(folder, "/"))
+	})
 }
 
 // foresee supplies what the rules require in the folders that are yet to be made.
 func (r *resolver) foresee(request mount.Request) mount.Request {
-	request.Foreseen, request.Survey = slices.Clone(r.foreseen), r.survey
+	request.Foreseen = slices.Clone(r.foreseen)
+	request.Survey = r.survey
 	for i, rule := range request.Rules {
 		switch {
 		case rule.Presence != mount.Required || !r.isForeseen(rule.Path):

@@ -16,7 +16,8 @@ const gitSettingsName = "/gitconfig"
 // gitIdentity asks the user's git who they are, since the answer may be in an
 // included file. Their settings stay outside: credential helpers and URLs with
 // tokens are among them.
-func (r *resolver) gitIdentity(p *Policy) []mount.File {
+func (r *resolver) gitIdentity() []mount.File {
+	p := &r.policy
 	if !r.profile.Git.Identity.On {
 		return nil
 	}
@@ -39,6 +40,5 @@ func (r *resolver) gitIdentity(p *Policy) []mount.File {
 			settings += fmt.Sprintf("[%s]\n\t%s = \"%s\"\n", section, name, quote(value))
 		}
 	}
-	p.HasGitSettings = true
 	return []mount.File{{Path: private.OwnFolder + gitSettingsName, Text: settings}}
 }

@@ -1,29 +1,38 @@
 package policy
 
 import (
+	"slices"
+
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
-func (r *resolver) resolveLimits(p *Policy) (err error) {
-	p.Limits, err = limits.Parse(r.profile.Limits)
-	for _, limit := range p.Limits {
+// privateSize returns the bound on each private folder, or 0.
+func privateSize(all []limits.Limit) int64 {
+	for _, limit := range all {
 		if limit.Key == limits.Tmp {
-			p.Plan.PrivateSize = limit.Amount
-		} else if (limit.Key == limits.Memory || limit.Key == limits.Processes || limit.Key == limits.CPUs) && writesCgroups(p) {
-			return limit.Setting.Origin.Errorf("the command could lift this, as it may write in %s; grant that for reading only", limits.Root)
+			return limit.Amount
 		}
 	}
-	return err
+	return 0
 }
 
-// writesCgroups matters because a cgroup's files belong to whoever made it, and need no capability.
-func writesCgroups(p *Policy) bool {
-	for _, step := range p.Plan.Steps {
-		if step.Op == mount.BindWrite && fsutil.Beneath(step.Path, limits.Root) {
-			return true
+// checkLimitsCannotBeLifted refuses a write grant of the cgroups. A cgroup's files belong to the user who made it,
+// and writing them needs no capability.
+func (p *Policy) checkLimitsCannotBeLifted() error {
+	for _, limit := range p.Limits {
+		usesCgroup := limit.Key == limits.Memory || limit.Key == limits.Processes || limit.Key == limits.CPUs
+		if usesCgroup && p.writesCgroups() {
+			return limit.Setting.Origin.Errorf(
+				"the command could lift this, as it may write in %s; grant that for reading only", limits.Root)
 		}
 	}
-	return p.Files.Write(limits.Root).Allowed
+	return nil
+}
+
+func (p *Policy) writesCgroups() bool {
+	return p.Files.Write(limits.Root).Allowed || slices.ContainsFunc(p.Plan.Steps, func(step mount.Step) bool {
+		return step.Op == mount.BindWrite && fsutil.Beneath(step.Path, limits.Root)
+	})
 }

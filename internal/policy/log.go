@@ -15,28 +15,34 @@ func logPresence(log string) mount.Presence {
 	return mount.Promised
 }
 
-func (r *resolver) resolveLog(files *mount.Policy) (string, error) {
+func (r *resolver) resolveLog() error {
 	if r.profile.Log.Value == "" {
-		return "", nil
+		return nil
 	}
 	log, err := r.location(r.profile.Log)
-	if _, isDescriptor := event.Descriptor(log); err != nil || isDescriptor {
-		return log, err
+	if err != nil {
+		return err
 	}
-	if log, err = files.Outside(log); err != nil {
-		return "", r.profile.Log.Origin.Errorf("%w", err)
+	if _, isDescriptor := event.Descriptor(log); isDescriptor {
+		r.policy.Log = log
+		return nil
 	}
-	return log, nil
+	r.policy.Log, err = r.policy.Files.Outside(log)
+	if err != nil {
+		return r.profile.Log.Origin.Errorf("%w", err)
+	}
+	return nil
 }
 
-// LogOfRefused returns the agent's name and log for a profile that does not
-// resolve. With no policy to say which links are safe, it follows none.
+// LogOfRefused returns the agent's name and log for a profile that does not resolve. There is no policy to say which
+// symlinks are safe, so it follows none.
 func LogOfRefused(profile *profiles.Profile, who Caller) (name, log string) {
 	name, err := profile.AgentName()
 	if err != nil || profile.Log.Value == "" {
 		return "", ""
 	}
-	if log, err = (&resolver{profile: profile, caller: who}).location(profile.Log); err != nil {
+	log, err = newExpander(profile, who).location(profile.Log)
+	if err != nil {
 		return "", ""
 	}
 	return name, filepath.Clean(log)

@@ -32,10 +32,10 @@ func checkPrecedence(rule mount.Rule) error {
 	return nil
 }
 
-func setOtherSockets(plan *mount.Plan, setting profiles.Text) error {
-	plan.OpenSockets, plan.ClosedSockets = setting.Value == "open", setting.Value == "closed"
-	if setting.Value != "" && !plan.OpenSockets && !plan.ClosedSockets {
-		return setting.Origin.Errorf("write open or closed")
+func otherSockets(setting profiles.Text) (open, closed bool, err error) {
+	switch setting.Value {
+	case "", "open", "closed":
+		return setting.Value == "open", setting.Value == "closed", nil
 	}
-	return nil
+	return false, false, setting.Origin.Errorf("write open or closed")
 }
