@@ -56,7 +56,8 @@ func (p *Plan) checkCoverable(path string) error {
 	const remedy = "grant the folders beside it, or add it to the profile and start again"
 	for _, guard := range p.Guards {
 		if fsutil.Within(guard.Path, path) {
-			return fmt.Errorf("%s holds %s, which is denied or protected in the running sandbox; %s", path, guard.Path, remedy)
+			return fmt.Errorf("%s holds %s, which is denied or protected in the running sandbox; %s",
+				path, guard.Path, remedy)
 		}
 	}
 	for _, step := range p.Steps {

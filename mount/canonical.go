@@ -58,7 +58,8 @@ func (h host) lstat(path string) facts {
 	}
 	var found facts
 	var stat unix.Stat_t
-	if found.err = unix.Lstat(path, &stat); found.err == nil {
+	found.err = unix.Lstat(path, &stat)
+	if found.err == nil {
 		switch stat.Mode & unix.S_IFMT {
 		case unix.S_IFDIR:
 			found.kind = folder
@@ -80,7 +81,8 @@ func (h host) lstat(path string) facts {
 // resolve follows spelling as the kernel would, and notes each link on the way.
 func (h host) resolve(spelling string) resolution {
 	r := resolution{path: "/", facts: facts{kind: folder}}
-	rest, lastLink := spelling, ""
+	rest := spelling
+	lastLink := ""
 	for rest != "" {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
@@ -102,18 +104,22 @@ func (h host) resolve(spelling string) resolution {
 			if errors.Is(found.err, unix.EACCES) {
 				r.barrier = r.path
 			}
-			r.path, r.facts, r.dangling = path.Join(next, rest), facts{err: found.err}, lastLink
+			r.path = path.Join(next, rest)
+			r.facts = facts{err: found.err}
+			r.dangling = lastLink
 			return r
 		case found.kind == symlink:
 			r.links = append(r.links, link{next, found.linkText})
 			if lastLink == "" && strings.Trim(rest, "/") == "" {
 				lastLink = next
 			}
-			if rest = found.linkText + "/" + rest; rest[0] == '/' {
+			rest = found.linkText + "/" + rest
+			if rest[0] == '/' {
 				r.path = "/"
 			}
 		default:
-			r.path, r.facts = next, found
+			r.path = next
+			r.facts = found
 		}
 	}
 	return r

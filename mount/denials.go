@@ -12,13 +12,15 @@ func (r *resolver) addDenial(m match) error {
 	switch {
 	case m.barrier != "":
 		// The agent may have closed the folder itself, to open it again later.
-		m.path, m.facts = m.barrier, facts{kind: folder}
+		m.path = m.barrier
+		m.facts = facts{kind: folder}
 	case m.dangling != "":
 		// Otherwise the command could create the file through the link.
 		r.deny(m.dangling, r.host.lstat(m.dangling), DenyRead, m.rule)
 	case errors.Is(m.err, fs.ErrNotExist) && m.rule.Presence == Promised:
 		m.facts = facts{kind: regular}
-	case m.err != nil && !errors.Is(m.err, fs.ErrNotExist) && !errors.Is(m.err, unix.ENOTDIR) && !errors.Is(m.err, unix.ELOOP):
+	case m.err != nil && !errors.Is(m.err, fs.ErrNotExist) &&
+		!errors.Is(m.err, unix.ENOTDIR) && !errors.Is(m.err, unix.ELOOP):
 		return m.rule.Origin.Errorf("cannot look up %s: %w", m.spelled, m.err)
 	}
 	if m.rule.builtIn && m.err != nil {
@@ -51,17 +53,21 @@ func (r *resolver) checkDenials(matches []match) error {
 		}
 		around := r.accessAt(parent(m.path))
 		if m.err != nil && around.write && m.rule.Presence == Required && m.dangling == "" && m.barrier == "" {
-			return m.rule.Origin.Errorf("%s does not exist, so the command could create it; create it first, or write {path: ..., optional: true}", m.path)
+			return m.rule.Origin.Errorf("%s does not exist, so the command could create it; create it first, "+
+				"or write {path: ..., optional: true}", m.path)
 		}
 		// The kernel tells no one of what the host adds beneath an overlay.
 		if errors.Is(m.err, fs.ErrNotExist) && around.overlaid && m.rule.Effect == DenyRead && !m.rule.builtIn {
-			return m.rule.Origin.Errorf("%s does not exist, and in an overlay it could not be hidden if it appeared; create it first, or remove the rule", m.path)
+			return m.rule.Origin.Errorf("%s does not exist, and in an overlay it could not be hidden if it appeared; "+
+				"create it first, or remove the rule", m.path)
 		}
 		if m.err != nil && around.write && m.barrier == "" && m.rule.Presence == Optional {
-			r.protected = append(r.protected, Protected{Path: m.path, Grant: r.grantAbove(m.path), Absent: true, Origin: m.rule.Origin})
+			r.protected = append(r.protected,
+				Protected{Path: m.path, Grant: r.grantAbove(m.path), Absent: true, Origin: m.rule.Origin})
 		}
 		if m.hardLinked && (around.write || around.read && m.rule.Effect == DenyRead) {
-			r.warnings = append(r.warnings, fmt.Sprintf("%s: %s has other hard links, and the rule binds only this path", m.rule.Origin, m.path))
+			r.warnings = append(r.warnings, fmt.Sprintf("%s: %s has other hard links, "+
+				"and the rule binds only this path", m.rule.Origin, m.path))
 		}
 	}
 	return nil

@@ -67,9 +67,11 @@ func parsePattern(rule *Rule) (*pattern, error) {
 		case next.literal && len(p.segments) == 0:
 			p.spelled += "/" + next.text
 		case text == "..":
-			return nil, rule.Origin.Errorf("%s: a glob cannot hold .. after a wildcard; write the path without it", rule.Path)
+			return nil, rule.Origin.Errorf("%s: a glob cannot hold .. after a wildcard; write the path without it",
+				rule.Path)
 		case !doublestar.ValidatePattern(text):
-			return nil, rule.Origin.Errorf(`%s is not a valid glob; close each [ and { before the next slash, or put \ before it`, rule.Path)
+			return nil, rule.Origin.Errorf(
+				`%s is not a valid glob; close each [ and { before the next slash, or put \ before it`, rule.Path)
 		default:
 			p.segments = append(p.segments, next)
 		}

@@ -25,7 +25,8 @@ func (r *resolver) addGrant(m match) error {
 	case m.rule.Effect == Device:
 		return r.addDevice(m)
 	case fsutil.Within(m.path, "/proc"), fsutil.Within(m.path, "/dev") && !fsutil.Within(m.path, "/dev/shm"):
-		return m.rule.Origin.Errorf("%s cannot be granted, because the sandbox has a /proc and a /dev of its own; name a device under filesystem.devices", m.path)
+		return m.rule.Origin.Errorf("%s cannot be granted, because the sandbox has a /proc and a /dev of its own; "+
+			"name a device under filesystem.devices", m.path)
 	case m.rule.Effect == Connect && m.kind != socket:
 		return m.rule.Origin.Errorf("%s is not a socket; name the socket itself", m.path)
 	}
@@ -59,12 +60,16 @@ func (r *resolver) addDevice(m match) error {
 	switch {
 	case slices.Contains(DeviceFiles(), m.path):
 		return nil
-	// Other terminals and other agents' shared memory are there.
-	case m.path == "/dev" || !fsutil.Within(m.path, "/dev") || fsutil.Within(m.path, "/dev/pts") || fsutil.Within(m.path, "/dev/shm") || m.path == "/dev/ptmx" || m.kind != special && m.kind != folder:
-		return m.rule.Origin.Errorf("%s is not a device that can be granted; name one in /dev, or a folder of them such as /dev/dri", m.path)
+	case !fsutil.Beneath(m.path, "/dev"), m.kind != special && m.kind != folder,
+		// These lead to other terminals, and to other agents' shared memory.
+		fsutil.Within(m.path, "/dev/pts"), m.path == "/dev/ptmx", fsutil.Within(m.path, "/dev/shm"):
+		return m.rule.Origin.Errorf("%s is not a device that can be granted; name one in /dev, "+
+			"or a folder of them such as /dev/dri", m.path)
 	}
 	n := r.node(m.path, m.facts)
-	n.read, n.write, n.device = m.rule, m.rule, m.rule
+	n.read = m.rule
+	n.write = m.rule
+	n.device = m.rule
 	r.addSpelling(m.links)
 	return nil
 }
@@ -94,11 +99,14 @@ func (r *resolver) checkPlanted(planted []match) error {
 		case m.rule.Effect == Read && a.read, m.rule.Effect == Write && a.write, m.rule.Effect == Overlay && a.overlaid:
 			r.addSpelling(m.links)
 		case m.globbedLink:
-			r.warnings = append(r.warnings, fmt.Sprintf("%s: %s is left out, because a glob follows no symlink; grant it by name if it is meant", m.rule.Origin, m.spelled))
+			r.warnings = append(r.warnings, fmt.Sprintf("%s: %s is left out, because a glob follows no symlink; "+
+				"grant it by name if it is meant", m.rule.Origin, m.spelled))
 		case m.rule.Effect == Overlay:
-			return m.rule.Origin.Errorf("the agent could have planted the symlink %s; remove it, or name the folder that it leads to", r.plantable(m.links).path)
+			return m.rule.Origin.Errorf("the agent could have planted the symlink %s; remove it, "+
+				"or name the folder that it leads to", r.plantable(m.links).path)
 		case !m.rule.builtIn:
-			return m.rule.Origin.Errorf("the symlink %s leads to %s, outside the other grants, and the agent could have planted it; remove the link, or grant that path by its own name",
+			return m.rule.Origin.Errorf("the symlink %s leads to %s, outside the other grants, "+
+				"and the agent could have planted it; remove the link, or grant that path by its own name",
 				r.plantable(m.links).path, m.path)
 		}
 	}

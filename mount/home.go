@@ -16,11 +16,13 @@ func (r *resolver) addHomeSource(rule Rule) error {
 	}
 	switch planted := r.plantable(found.links); {
 	case planted != nil:
-		return rule.Origin.Errorf("the agent could have planted the symlink %s; remove it, or name the folder that it leads to", planted.path)
+		return rule.Origin.Errorf("the agent could have planted the symlink %s; remove it, "+
+			"or name the folder that it leads to", planted.path)
 	case found.err == nil && found.kind != folder:
 		return rule.Origin.Errorf("%s is not a folder", found.path)
 	case fsutil.Within(r.home, found.path):
-		return rule.Origin.Errorf("%s is or holds your own home folder; name one for the agent, such as ~/homes/${name}", found.path)
+		return rule.Origin.Errorf("%s is or holds your own home folder; name one for the agent, "+
+			"such as ~/homes/${name}", found.path)
 	}
 	return nil
 }
@@ -31,15 +33,18 @@ func (r *resolver) checkHomeSource(rule Rule, matches []match) error {
 		return nil
 	}
 	if n := r.nodes[r.home]; !r.accessAt(r.home).private || n.kind == absent && r.accessAt(parent(r.home)).read {
-		return rule.Origin.Errorf("it cannot stand in for %s, because of a grant on that folder; remove one of the two", r.home)
+		return rule.Origin.Errorf("it cannot replace %s, because of a grant on that folder; remove one of the two",
+			r.home)
 	}
 	for _, m := range matches {
 		switch {
 		case !m.rule.Effect.denies():
 		case fsutil.Within(m.path, r.homeSource):
 			return m.rule.Origin.Errorf("%s is in the agent's home, where all is writable; move it out", m.path)
-		case m.rule.Effect == DenyWrite && m.rule.Origin.Line > 0 && fsutil.Within(m.path, r.home) && r.accessAt(m.path).private:
-			return m.rule.Origin.Errorf("%s would be the agent's own file, in its home, where all is writable; grant yours for reading, or remove the rule", m.path)
+		case m.rule.Effect == DenyWrite && m.rule.Origin.Line > 0 &&
+			fsutil.Within(m.path, r.home) && r.accessAt(m.path).private:
+			return m.rule.Origin.Errorf("%s would be the agent's own file, in its home, where all is writable; "+
+				"grant yours for reading, or remove the rule", m.path)
 		}
 	}
 	return nil

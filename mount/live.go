@@ -68,7 +68,7 @@ func (r *resolver) addLiveGrant(grant match) error {
 		}
 	}
 	if allowed, by := r.accessAt(grant.path).allows(grant.rule.Effect); !allowed {
-		return verdict(grant.path, false, false, by).Rule.Errorf("this denies %s, and a grant does not lift it", grant.path)
+		return by.origin().Errorf("this denies %s, and a grant does not lift it", grant.path)
 	}
 	beneath := slices.DeleteFunc(denials, func(m match) bool { return !fsutil.Within(m.path, grant.path) })
 	if err := r.checkDenials(beneath); err != nil {
@@ -124,7 +124,9 @@ func (r *resolver) checkNoOverlayBeneath(top string) error {
 // matchAgain looks up the rules with some effects, and returns the matches that lie above or beneath top, or lead
 // through it. No glob walks anywhere else, so nothing that the agent does in its other folders can make this fail.
 func (r *resolver) matchAgain(top string, effects ...Effect) ([]match, error) {
-	rules := slices.DeleteFunc(slices.Clone(r.rules), func(rule Rule) bool { return !slices.Contains(effects, rule.Effect) })
+	rules := slices.DeleteFunc(slices.Clone(r.rules), func(rule Rule) bool {
+		return !slices.Contains(effects, rule.Effect)
+	})
 	matches, err := r.match(rules, top)
 	return slices.DeleteFunc(matches, func(m match) bool {
 		leadsThrough := slices.ContainsFunc(m.links, func(l link) bool { return fsutil.Within(l.path, top) }) ||

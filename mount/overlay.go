@@ -14,7 +14,8 @@ func (r *resolver) checkOverlay(m match) error {
 	// A copy keeps its owner, and the sandbox knows no user but the caller.
 	var stat unix.Stat_t
 	if unix.Lstat(m.path, &stat) == nil && int(stat.Uid) != os.Geteuid() {
-		r.warnings = append(r.warnings, fmt.Sprintf("%s: %s belongs to another user, whose files and folders stay read-only in it", m.rule.Origin, m.path))
+		r.warnings = append(r.warnings, fmt.Sprintf("%s: %s belongs to another user, "+
+			"whose files and folders stay read-only in it", m.rule.Origin, m.path))
 	}
 	return nil
 }

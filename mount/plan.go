@@ -23,12 +23,12 @@ type Plan struct {
 	// PrivateSize bounds, in bytes, each folder that is kept in memory. 0 leaves that to the kernel.
 	PrivateSize int64
 	// Home is the private home folder, if there is one. It is thrown away, unless
-	// HomeSource names the host's folder that stands in for it. What the steps
+	// HomeSource names the host's folder that is mounted there. What the steps
 	// create in that one must be there before they are applied.
 	Home, HomeSource string
 }
 
-// IsKeptHome reports whether a step lays a persistent home.
+// IsKeptHome reports whether a step mounts a persistent home.
 func (p *Plan) IsKeptHome(step Step) bool { return p.HomeSource != "" && step.Path == p.Home }
 
 // InKeptHome reports whether a step's path is in a persistent home, and so exists already.
@@ -73,7 +73,8 @@ func DeviceFiles() []string {
 func (op Op) String() string {
 	names := [...]string{
 		Folder: "folder", Symlink: "symlink", Generated: "generated", BindRead: "read", BindWrite: "write",
-		BindOverlay: "overlay", Private: "private", Proc: "proc", Devices: "devices", BindDevice: "device", Hide: "hide", ReadOnly: "read-only",
+		BindOverlay: "overlay", Private: "private", Proc: "proc", Devices: "devices",
+		BindDevice: "device", Hide: "hide", ReadOnly: "read-only",
 	}
 	if op < Folder || op > ReadOnly {
 		return fmt.Sprintf("Op(%d)", int(op))
@@ -105,7 +106,7 @@ func (s Step) PrivateMode() string {
 	return "0700"
 }
 
-// Guard is a denial to lay again when something new appears at its path.
+// Guard is a denial to remount when something new appears at its path.
 type Guard struct {
 	// Op is Hide or ReadOnly, or Symlink for a link that a denial is spelled
 	// through. The denial holds only while that link leads to Text.
@@ -120,9 +121,9 @@ type Guard struct {
 	Origin    profiles.Origin
 }
 
-// File is a generated file, which stands in for the host's.
+// File is a generated file, which replaces the host's.
 type File struct {
 	Path, Text string
-	// Masks means that it stands in for a file that is denied.
+	// Masks means that it replaces a file that is denied.
 	Masks bool
 }

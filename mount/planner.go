@@ -41,7 +41,8 @@ func (p *Policy) Plan(files ...File) *Plan {
 }
 
 func (p *Policy) nodesWith(files []File) map[string]*node {
-	nodes, h := maps.Clone(p.nodes), host{}
+	nodes := maps.Clone(p.nodes)
+	h := host{}
 	for i, file := range files {
 		// The file itself is often a link, as /etc/resolv.conf is. The link gets covered.
 		canonical := child(h.resolve(parent(file.Path)).path, path.Base(file.Path))
@@ -111,7 +112,8 @@ func (b *planner) visit(path string, n *node) {
 		b.pin(parent(path), outer.layer)
 	}
 	if n.kind == symlink && n.waypoint != nil && n.waypoint.Effect == DenyRead && here.read && !outer.layer.own {
-		b.plan.Guards = append(b.plan.Guards, Guard{Op: Symlink, Path: path, Text: n.linkText, Grant: hostRoot(outer.layer), Origin: n.waypoint.Origin})
+		b.plan.Guards = append(b.plan.Guards,
+			Guard{Op: Symlink, Path: path, Text: n.linkText, Grant: hostRoot(outer.layer), Origin: n.waypoint.Origin})
 	}
 	// Nothing can be mounted on a name that the host's folder does not have.
 	if step.Op != 0 && (n.kind != absent || outer.layer.own) {
@@ -169,7 +171,8 @@ func (b *planner) add(step Step, outer *layer) *layer {
 		for folder := range descent(parent(step.Path)) {
 			if !b.planned[folder] && len(folder) > len(outer.path) {
 				b.planned[folder] = true
-				b.plan.Steps = append(b.plan.Steps, Step{Op: Folder, Path: folder, IsFolder: true, CreateIn: outer.path})
+				b.plan.Steps = append(b.plan.Steps,
+					Step{Op: Folder, Path: folder, IsFolder: true, CreateIn: outer.path})
 			}
 		}
 	}

@@ -33,14 +33,14 @@ type Policy struct {
 type node struct {
 	facts
 	read, write, overlay, connect, device, denyRead, denyWrite *Rule
-	// private is the mount that stands in for the host's folder here, if any.
+	// private is the mount that replaces the host's folder here, if any.
 	private Op
 	// spelling marks a link that some granted path is spelled through.
 	spelling bool
 	// waypoint is a denial that is spelled through this link or folder. If the
 	// command could replace it, the denial would lead elsewhere in the next run.
 	waypoint *Rule
-	// generated stands in for the host's file.
+	// generated replaces the host's file.
 	generated *File
 }
 
@@ -72,33 +72,51 @@ func (a access) step(n *node) access {
 		return a
 	}
 	var granted bool
-	if a.precedence, granted = a.precedence.step(n); n.private != 0 {
+	a.precedence, granted = a.precedence.step(n)
+	if n.private != 0 {
 		a = access{private: true, precedence: a.precedence}
 	}
 	if n.lifted() && n.kind == folder {
-		a.write, a.overlaid, a.writeBy = false, false, n.denyRead
+		a.denyWrite(n.denyRead)
 	}
 	if granted {
 		// The user's own grant keeps the credit, as built-in denials yield to it.
 		if !a.read || !n.read.builtIn {
-			a.private, a.read, a.readBy = false, true, n.read
+			a.private = false
+			a.read = true
+			a.readBy = n.read
 		}
-		if n.overlay != nil {
-			a.write, a.overlaid, a.writeBy = false, a.sealedBy == nil, cmp.Or(a.sealedBy, n.overlay)
-		} else if n.write != nil {
-			a.write, a.overlaid, a.writeBy = a.sealedBy == nil, false, cmp.Or(a.sealedBy, n.write)
+		if grant := cmp.Or(n.overlay, n.write); grant != nil {
+			a.grantWrite(grant)
 		}
 	}
 	if a.private {
 		return a
 	}
 	if n.denyWrite != nil {
-		a.write, a.overlaid, a.writeBy = false, false, n.denyWrite
+		a.denyWrite(n.denyWrite)
 	}
 	if n.denyRead != nil && !granted && (!n.denyRead.builtIn || a.read && a.readBy.builtIn) {
 		a = access{readBy: n.denyRead, writeBy: n.denyRead, precedence: a.precedence}
 	}
 	return a
+}
+
+func (a *access) denyWrite(rule *Rule) {
+	a.write = false
+	a.overlaid = false
+	a.writeBy = rule
+}
+
+// grantWrite applies a Write or an Overlay rule, unless a final denial above forbids that.
+func (a *access) grantWrite(rule *Rule) {
+	if a.sealedBy != nil {
+		a.denyWrite(a.sealedBy)
+		return
+	}
+	a.overlaid = rule.Effect == Overlay
+	a.write = !a.overlaid
+	a.writeBy = rule
 }
 
 func (p *Policy) accessAt(canonical string) access {
@@ -142,7 +160,8 @@ func (p *Policy) Write(path string) Verdict {
 func verdict(path string, allowed, private bool, rule *Rule) Verdict {
 	v := Verdict{Allowed: allowed, Path: path, Private: private}
 	if rule != nil {
-		v.Rule, v.Protected = rule.Origin, rule.protects
+		v.Rule = rule.Origin
+		v.Protected = rule.protects
 	}
 	return v
 }
@@ -178,7 +197,8 @@ func (p *Policy) Outside(path string) (string, error) {
 	r := p.survey.host().resolve(path)
 	for _, l := range r.links {
 		if p.BeneathWriteGrant(parent(l.path)) {
-			return "", fmt.Errorf("the agent could have planted the symlink %s; remove it, or name the path that it leads to", l.path)
+			return "", fmt.Errorf("the agent could have planted the symlink %s; remove it, "+
+				"or name the path that it leads to", l.path)
 		}
 	}
 	return r.path, nil

@@ -24,10 +24,13 @@ type resolver struct {
 // Resolve looks every rule up on the host, once.
 func Resolve(request Request) (*Policy, error) {
 	r := resolver{
-		Policy: &Policy{nodes: map[string]*node{}, writable: map[string]bool{}, request: request, survey: request.Survey},
-		host:   request.Survey.host(),
+		Policy: &Policy{
+			nodes: map[string]*node{}, writable: map[string]bool{}, request: request, survey: request.Survey,
+		},
+		host: request.Survey.host(),
 	}
-	defer r.host.foresee(request.Foreseen)()
+	forget := r.host.foresee(request.Foreseen)
+	defer forget()
 	if request.System == MacOS && runtime.GOOS != "darwin" {
 		r.host.imagineMacOS()
 	}
@@ -67,7 +70,11 @@ func Resolve(request Request) (*Policy, error) {
 		}
 	}
 	r.addToolchains(request)
-	if err := cmp.Or(r.checkPlanted(planted), r.checkDenials(matches), r.checkHomeSource(request.HomeSource, matches), r.addProtected(request)); err != nil {
+	err = cmp.Or(r.checkPlanted(planted), r.checkDenials(matches), r.checkHomeSource(request.HomeSource, matches))
+	if err != nil {
+		return nil, err
+	}
+	if err := r.addProtected(request); err != nil {
 		return nil, err
 	}
 	return r.Policy, nil
@@ -110,7 +117,8 @@ func (r *resolver) match(rules []Rule, scope string) ([]match, error) {
 	}
 	for _, p := range patterns {
 		if len(p.matches) == 0 && !p.rule.Effect.denies() && p.rule.Presence == Required {
-			return nil, p.rule.Origin.Errorf("the glob %s matches nothing; correct it, or write {path: ..., optional: true}", p.rule.Path)
+			return nil, p.rule.Origin.Errorf("the glob %s matches nothing; correct it, or write {path: ..., "+
+				"optional: true}", p.rule.Path)
 		}
 		// A match may vanish before it is looked up, and that is no one's mistake.
 		p.rule.Presence = Optional

@@ -65,6 +65,14 @@ type Rule struct {
 	protects string
 }
 
+// origin is the zero value for no rule.
+func (r *Rule) origin() profiles.Origin {
+	if r == nil {
+		return profiles.Origin{}
+	}
+	return r.Origin
+}
+
 // Request is everything that a Policy is resolved from.
 type Request struct {
 	Rules []Rule

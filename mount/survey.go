@@ -55,7 +55,8 @@ func (r *resolver) programsIn(folder string) (found programs) {
 	for _, entry := range entries {
 		isLink := entry.Type() == fs.ModeSymlink
 		if path := child(folder, entry.Name()); (isLink || !found.some) && r.host.resolve(path).executable {
-			if found.some = true; isLink {
+			found.some = true
+			if isLink {
 				found.links = append(found.links, path)
 			}
 		}
@@ -80,7 +81,8 @@ func (h host) foresee(spellings []string) (forget func()) {
 	for _, spelling := range spellings {
 		for path := range descent(h.resolve(spelling).path) {
 			if errors.Is(h.lstat(path).err, fs.ErrNotExist) {
-				h[path], imagined = facts{kind: folder}, append(imagined, path)
+				h[path] = facts{kind: folder}
+				imagined = append(imagined, path)
 			}
 		}
 	}

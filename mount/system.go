@@ -87,7 +87,8 @@ func (s System) rules() []Rule {
 		rules = append(rules, rule)
 	}
 	for _, path := range settingsInUsr {
-		rules = append(rules, Rule{Effect: DenyRead, Path: path, Presence: Optional, Origin: systemOrigin, builtIn: true})
+		rules = append(rules,
+			Rule{Effect: DenyRead, Path: path, Presence: Optional, Origin: systemOrigin, builtIn: true})
 	}
 	return rules
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-var toolchainRule = Rule{Effect: Read, Presence: Optional, Origin: profiles.Origin{Key: "filesystem.toolchains"}, builtIn: true}
+var toolchainRule = Rule{
+	Effect: Read, Presence: Optional, Origin: profiles.Origin{Key: "filesystem.toolchains"}, builtIn: true,
+}
 
 // packagedFolders hold thousands of programs, and all of them are the system's.
 var packagedFolders = []string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}
@@ -54,7 +56,8 @@ func (r *resolver) grantTool(spelled string) (resolution, bool) {
 		return resolution{}, false
 	}
 	found := r.host.resolve(spelled)
-	if found.err != nil || r.agentWrites(found.path) || r.plantable(found.links) != nil || r.tooWideForTool(found.path) {
+	if found.err != nil || r.agentWrites(found.path) || r.plantable(found.links) != nil ||
+		r.tooWideForTool(found.path) {
 		return found, false
 	}
 	return found, r.addGrant(match{rule: &toolchainRule, spelled: spelled, resolution: found}) == nil
@@ -86,7 +89,8 @@ func (r *resolver) grantInstallation(programs string, request Request, seen map[
 		}
 	}
 	// A virtual environment, as uv and pipx make for each tool, has its interpreter elsewhere.
-	if python := child(programs, "python"); r.host.lstat(child(parent(programs), "pyvenv.cfg")).err == nil && r.host.resolve(python).executable {
+	python := child(programs, "python")
+	if r.host.lstat(child(parent(programs), "pyvenv.cfg")).err == nil && r.host.resolve(python).executable {
 		if interpreter, ok := r.grantTool(python); ok {
 			r.grantInstallation(parent(interpreter.path), request, seen)
 		}
@@ -99,7 +103,9 @@ func (r *resolver) grantInstallation(programs string, request Request, seen map[
 // hideSettingsOfVersions covers the token files inside a version manager's installations.
 func (r *resolver) hideSettingsOfVersions(manager string) {
 	rule := &Rule{Effect: DenyRead, Origin: toolchainRule.Origin, builtIn: true}
-	for _, pattern := range []string{"versions/*/etc/npmrc", "versions/*/pip.conf", "installs/*/*/etc/npmrc", "installs/*/*/pip.conf"} {
+	for _, pattern := range []string{
+		"versions/*/etc/npmrc", "versions/*/pip.conf", "installs/*/*/etc/npmrc", "installs/*/*/pip.conf",
+	} {
 		for _, file := range r.survey.glob(fsutil.EscapeGlob(manager) + "/" + pattern) {
 			if found := r.host.resolve(file); found.kind == regular {
 				r.deny(found.path, found.facts, DenyRead, rule)
@@ -120,7 +126,10 @@ func (r *resolver) grantVersionFiles(request Request, programFolders map[string]
 	}
 	folders := append(slices.Collect(descent(parent(r.host.resolve(request.Workdir).path))), r.home)
 	for _, folder := range folders {
-		for _, name := range []string{".python-version", ".ruby-version", ".node-version", ".tool-versions", "rust-toolchain", "rust-toolchain.toml", "mise.toml", ".mise.toml"} {
+		for _, name := range []string{
+			".python-version", ".ruby-version", ".node-version", ".tool-versions",
+			"rust-toolchain", "rust-toolchain.toml", "mise.toml", ".mise.toml",
+		} {
 			r.grantVersionFile(child(folder, name))
 		}
 	}
@@ -133,7 +142,8 @@ func (r *resolver) grantVersionFile(file string) {
 		return
 	}
 	if text := git.Text(file); strings.Contains(text, "[env") || strings.Contains(text, "token") {
-		r.warnings = append(r.warnings, file+" is left out, as it may hold secrets, so its tools' versions do not apply; add it to filesystem.read if that is safe")
+		r.warnings = append(r.warnings, file+" is left out, as it may hold secrets, "+
+			"so its tools' versions do not apply; add it to filesystem.read if that is safe")
 		return
 	}
 	r.grantTool(file)
@@ -154,10 +164,11 @@ func (r *resolver) installation(programs string, getenv func(string) string) []s
 	switch name := path.Base(programs); {
 	case fsutil.Within(r.home, prefix):
 		return nil
-	case name == "shims":
-		return parts(prefix, "bin", "lib", "libexec", "versions", "version", "installs", "plugins", "pyenv.d") // pyenv and its kin, asdf and mise
+	case name == "shims": // pyenv and its kin, asdf and mise
+		return parts(prefix, "bin", "lib", "libexec", "versions", "version", "installs", "plugins", "pyenv.d")
 	case has("conda-meta") && (name == "bin" || name == "condabin"):
-		return parts(prefix, "bin", "include", "lib", "libexec", "share", "ssl", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu")
+		return parts(prefix, "bin", "include", "lib", "libexec", "share", "ssl",
+			"x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu")
 	case name != "bin" && name != "sbin":
 		return nil
 	case prefix == child(r.home, ".local"):

@@ -8,7 +8,7 @@ import (
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-// This file lays a policy out so that it can be compared with another agent's.
+// This file describes a policy in a form that can be compared with another agent's.
 
 // Grant is the rule that gives some access. The zero value gives none.
 type Grant struct {
@@ -34,22 +34,27 @@ func (p *Policy) Zones() []Zone {
 		paths = append(paths, p.homeSource)
 	}
 	slices.SortFunc(paths, treeOrder)
-	zones, above := []Zone(nil), []level{{path: "/"}}
+	var zones []Zone
+	above := []level{{path: "/"}}
 	for _, path := range paths {
 		for !fsutil.Within(path, above[len(above)-1].path) {
 			above = above[:len(above)-1]
 		}
-		outer, n := above[len(above)-1].access, p.nodes[path]
+		outer := above[len(above)-1].access
+		n := p.nodes[path]
 		here := outer.step(n)
 		switch {
 		case path == p.homeSource:
 			here = access{read: true, write: true, readBy: &p.request.HomeSource, writeBy: &p.request.HomeSource}
 		case n.device != nil:
 			continue // a device holds no files
-		case outer.write && (n.kind == absent && n.private == 0 || p.homeSource != "" && fsutil.Within(path, p.homeSource) && !here.write):
-			continue // no mount covers a missing path, and none hides a part of the home
+		case outer.write && n.kind == absent && n.private == 0:
+			continue // no mount covers a missing path
+		case outer.write && !here.write && p.homeSource != "" && fsutil.Within(path, p.homeSource):
+			continue // no mount hides a part of the persistent home
 		}
-		if read, write := here.readGrant(), here.writeGrant(); read != outer.readGrant() || write != outer.writeGrant() || n != nil && n.write != nil {
+		read, write := here.readGrant(), here.writeGrant()
+		if read != outer.readGrant() || write != outer.writeGrant() || n != nil && n.write != nil {
 			zones = append(zones, Zone{Path: path, IsFile: n != nil && n.kind == regular, Read: read, Write: write})
 		}
 		above = append(above, level{path: path, access: here})
@@ -81,7 +86,8 @@ type Anchor struct {
 // that no run pays to keep them.
 func (p *Policy) Anchors() []Anchor {
 	var anchors []Anchor
-	h, seen := p.survey.host(), map[string]bool{}
+	h := p.survey.host()
+	seen := map[string]bool{}
 	add := func(path string, onTheWay bool, rule *Rule) {
 		seen[path] = true
 		anchors = append(anchors, Anchor{Path: path, OnTheWay: onTheWay, Rule: *rule, BuiltIn: rule.builtIn})

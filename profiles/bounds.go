@@ -29,7 +29,9 @@ func checkExpansion(root *yaml.Node, at Origin) error {
 	for pending := []*yaml.Node{root}; len(pending) > 0; {
 		node := followAlias(pending[len(pending)-1])
 		pending = append(pending[:len(pending)-1], node.Content...)
-		if values, size = values+len(node.Content), size+len(node.Value); values > 2*maxValues || size > maxExpanded {
+		values += len(node.Content)
+		size += len(node.Value)
+		if values > 2*maxValues || size > maxExpanded {
 			return at.Errorf("its aliases stand for more than 400,000 values or 32 MiB; write the entries out")
 		}
 	}

@@ -114,7 +114,8 @@ func boolean(into *Switch) field {
 		if node.Kind != yaml.ScalarNode || node.ShortTag() != "!!bool" || node.Decode(&into.On) != nil {
 			return wrongType(node, at, "true or false")
 		}
-		into.Set, into.Origin = true, at
+		into.Set = true
+		into.Origin = at
 		return nil
 	}
 }
@@ -192,7 +193,9 @@ func paths(into *[]Path) field {
 		if path.Value == "" {
 			return at.Errorf("the entry names no path; write {path: PATH}")
 		}
-		*into = append(*into, Path{Path: path.Value, Optional: optional.On, Shared: shared.On, Final: final.On, Yields: yields.On, Origin: at})
+		*into = append(*into, Path{
+			Path: path.Value, Optional: optional.On, Shared: shared.On, Final: final.On, Yields: yields.On, Origin: at,
+		})
 		return nil
 	})
 	return func(node *yaml.Node, at Origin) error {

@@ -15,7 +15,9 @@ import (
 func Load(references ...string) (*Profile, error) { return Loader{}.Load(references...) }
 
 // LoadWith is Load with a Loader's Translate. It is not stable.
-func LoadWith(translate func(data []byte, at Origin, into *Profile) (bool, error), references ...string) (*Profile, error) {
+func LoadWith(
+	translate func(data []byte, at Origin, into *Profile) (bool, error), references ...string,
+) (*Profile, error) {
 	return Loader{Translate: translate}.Load(references...)
 }
 

@@ -14,7 +14,8 @@ const maxName = 63
 func (p *Profile) AgentName() (string, error) {
 	name := cmp.Or(p.Name.Value, DefaultPreset)
 	if plain := PlainWord(name); plain != name {
-		return "", p.Name.Origin.Errorf("%q is not a plain word of up to %d letters, digits, dots, dashes and underscores; try %q", name, maxName, plain)
+		return "", p.Name.Origin.Errorf("%q is not a plain word of up to %d letters, digits, dots, "+
+			"dashes and underscores; try %q", name, maxName, plain)
 	}
 	return name, nil
 }

@@ -42,5 +42,6 @@ func noSuchPreset(name string) string {
 	if nearest, ok := textutil.Nearest(name, PresetNames()); ok {
 		return fmt.Sprintf("no preset has that name; did you mean %q?", nearest)
 	}
-	return fmt.Sprintf("no preset has that name (there are: %s); write a file as ./%s.yaml", strings.Join(PresetNames(), ", "), name)
+	return fmt.Sprintf("no preset has that name (there are: %s); write a file as ./%s.yaml",
+		strings.Join(PresetNames(), ", "), name)
 }

@@ -106,13 +106,13 @@ type Publication struct {
 
 // Secret is a credential that the command can use but never read.
 type Secret struct {
-	// Name is the variable that holds a stand-in for it inside.
+	// Name is the variable that holds a placeholder for it inside.
 	Name              string
 	FromEnv, FromFile Text
 	Hosts             []Text
 	// Extract is a regular expression whose first group is the value, where that is only a part of the text.
 	Extract Text
-	// MaskFile shows FromFile inside, with the stand-in in the value's place.
+	// MaskFile shows FromFile inside, with the placeholder in the value's place.
 	MaskFile Switch
 	// Exclusive refuses any other credential on those hosts.
 	Exclusive Switch

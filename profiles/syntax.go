@@ -48,14 +48,15 @@ func parse(data []byte, at Origin) (*yaml.Node, error) {
 	}
 }
 
-// syntaxError moves the parser's line number into the origin and adds the mend
+// syntaxError moves the parser's line number into the origin and adds the remedy
 // for the commonest slips.
 func syntaxError(err error, data []byte, at Origin) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	at.Line = 1
 	if place, rest, ok := strings.Cut(message, ": "); ok {
 		if line, err := strconv.Atoi(strings.TrimPrefix(place, "line ")); err == nil {
-			at.Line, message = line, rest
+			at.Line = line
+			message = rest
 		}
 	}
 	switch {

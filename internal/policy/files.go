@@ -68,7 +68,8 @@ func (r *resolver) requestWithoutRules() (request mount.Request, err error) {
 
 // listedRules expands the profile's lists of paths.
 func (r *resolver) listedRules() ([]mount.Rule, error) {
-	files, network := r.profile.Filesystem, r.profile.Network
+	files := r.profile.Filesystem
+	network := r.profile.Network
 	var rules []mount.Rule
 	for _, list := range []struct {
 		effect mount.Effect

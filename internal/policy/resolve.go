@@ -44,7 +44,8 @@ func newResolver(profile *profiles.Profile, who Caller, system mount.System) (*r
 	if err != nil {
 		return nil, err
 	}
-	r := &resolver{expander: newExpander(profile, who), profile: deepCopy(profile), system: system, user: accountOf(who)}
+	r := &resolver{expander: newExpander(profile, who), system: system, user: accountOf(who)}
+	r.profile = deepCopy(profile)
 	r.workdir, err = r.location(profile.Workdir)
 	if err != nil {
 		return nil, err
@@ -129,7 +130,8 @@ func (r *resolver) resolveRoots() error {
 }
 
 func (r *resolver) resolveInspection() (err error) {
-	sources, files := r.policy.secrets, r.policy.Files
+	sources := r.policy.secrets
+	files := r.policy.Files
 	r.policy.SecretFiles, err = sources.Locate(files)
 	if err != nil {
 		return err

@@ -85,7 +85,11 @@ type Site struct {
 
 // Of returns a policy's footprint.
 func Of(p *policy.Policy, site Site) Footprint {
-	f := Footprint{Agent: Agent{Name: p.Name, Workdir: p.Workdir}, Ports: portsOf(p.Hosts, site.SharedLoopback), Warnings: warnings(p)}
+	f := Footprint{
+		Agent:    Agent{Name: p.Name, Workdir: p.Workdir},
+		Ports:    portsOf(p.Hosts, site.SharedLoopback),
+		Warnings: warnings(p),
+	}
 	for _, zone := range p.Files.Zones() {
 		f.addZone(zone, p.Plan.HomeSource)
 	}
@@ -108,7 +112,8 @@ func (f *Footprint) addZone(from mount.Zone, home string) {
 	}
 	f.Zones = append(f.Zones, zone)
 	if from.IsFile && from.Write.Given {
-		f.Warnings = append(f.Warnings, zone.Write.Text+": "+from.Path+" is a single file, so a program that saves it by rename will fail; grant its folder, or keep it in the agent's `home`")
+		f.Warnings = append(f.Warnings, zone.Write.Text+": "+from.Path+" is a single file, "+
+			"so a program that saves it by rename will fail; grant its folder, or keep it in the agent's `home`")
 	}
 }
 
@@ -129,9 +134,11 @@ func describe(origin string) string {
 
 func (f *Footprint) addStake(anchor mount.Anchor, secrets []string) {
 	rule := anchor.Rule
-	stake := Stake{Path: anchor.Path, What: Grant, Rule: Rule{Text: describe(rule.Origin.String()), Shared: rule.Shared, BuiltIn: anchor.BuiltIn}}
+	stake := Stake{Path: anchor.Path, What: Grant}
+	stake.Rule = Rule{Text: describe(rule.Origin.String()), Shared: rule.Shared, BuiltIn: anchor.BuiltIn}
 	switch key := rule.Origin.Key; {
-	case strings.HasPrefix(rule.Path, "/dev/fd/"), strings.HasPrefix(rule.Path, "/dev/std"), strings.HasPrefix(rule.Path, "/proc/"):
+	case strings.HasPrefix(rule.Path, "/dev/fd/"), strings.HasPrefix(rule.Path, "/dev/std"),
+		strings.HasPrefix(rule.Path, "/proc/"):
 		return // a descriptor, whose number may stand for another file by now
 	case anchor.OnTheWay:
 		stake.What = Link
@@ -154,7 +161,9 @@ func warnings(p *policy.Policy) []string {
 	found := slices.Clone(p.Files.Warnings())
 	folder := filepath.Dir(string(p.Scratch("")))
 	if verdict := p.Files.Read(folder); verdict.Allowed {
-		found = append(found, describe(verdict.Rule.String())+": this grants "+folder+", your TMPDIR, where each run on the landlock or seatbelt backend keeps its private home and /tmp; grant a folder inside it instead")
+		found = append(found, describe(verdict.Rule.String())+": this grants "+folder+", your TMPDIR, "+
+			"where each run on the landlock or seatbelt backend keeps its private home and /tmp; "+
+			"grant a folder inside it instead")
 	}
 	return found
 }

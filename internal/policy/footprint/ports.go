@@ -35,7 +35,8 @@ func portsOf(rules *filter.Rules, servesOnHost bool) Ports {
 		}
 	}
 	for _, accepted := range p.Accepted {
-		if servesOnHost && !slices.ContainsFunc(p.Published, func(port Port) bool { return port.Number == accepted.Port }) {
+		isPublished := slices.ContainsFunc(p.Published, func(port Port) bool { return port.Number == accepted.Port })
+		if servesOnHost && !isPublished {
 			p.Published = append(p.Published, Port{accepted.Port, Rule{Text: Cite(accepted.Caller)}})
 		}
 	}

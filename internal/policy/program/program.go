@@ -125,7 +125,8 @@ func (l Lookup) ExplainExec(program string, errno syscall.Errno) error {
 		}
 	}
 	if errno == syscall.ENOENT {
-		return notFound(program, "its loader is not granted; set filesystem.system, or add the loader to filesystem.read")
+		return notFound(program, "its loader is not granted; set filesystem.system, "+
+			"or add the loader to filesystem.read")
 	}
 	return failure{ErrNotExecutable, fmt.Sprintf("%s: cannot execute: %v", program, errno)}
 }

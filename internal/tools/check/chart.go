@@ -64,9 +64,12 @@ func newChart(agents []footprint.Footprint) *chart {
 		}
 		for path, zone := range own {
 			outer := deepest(parent(path))
-			here, inWorkspace := c.place(path), false
+			here := c.place(path)
+			inWorkspace := false
 			for folder := range ascent(parent(path)) {
-				inWorkspace = inWorkspace || own[folder] != nil && own[folder].Write.Given() && own[folder].Read == zone.Read
+				if above := own[folder]; above != nil && above.Write.Given() && above.Read == zone.Read {
+					inWorkspace = true
+				}
 			}
 			here.zones = append(here.zones, &presence{
 				Zone: zone, agent: agent, writesAbove: outer.Write.Given(), inWorkspace: inWorkspace,
@@ -108,7 +111,8 @@ func (c *chart) at(path string) (readers, writers []*presence) {
 			if c.decided[zone.agent] == path {
 				continue
 			}
-			if c.decided[zone.agent] = path; zone.Read.Given() {
+			c.decided[zone.agent] = path
+			if zone.Read.Given() {
 				readers = append(readers, zone)
 			}
 			if zone.Write.Given() {

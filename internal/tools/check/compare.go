@@ -28,7 +28,9 @@ type comparison struct {
 // no profile can excuse its own reach. The one exception is a writer that
 // fills a folder of its own which another reads: see askForMark.
 func Compare(agents []footprint.Footprint) Report {
-	c := comparison{agents: agents, asked: map[string]bool{}, Report: Report{Agents: []Entry{}, Faults: []Reach{}, Meant: []Reach{}, Warnings: []string{}}}
+	c := comparison{agents: agents, asked: map[string]bool{}}
+	// Empty and not nil, so that the JSON has lists.
+	c.Report = Report{Agents: []Entry{}, Faults: []Reach{}, Meant: []Reach{}, Warnings: []string{}}
 	c.introduce()
 	c.compareFiles()
 	for from := range agents {
@@ -40,23 +42,29 @@ func Compare(agents []footprint.Footprint) Report {
 }
 
 func (c *comparison) introduce() {
-	namesakes, numbered, first, warned := map[string]int{}, map[string]int{}, map[footprint.Agent]int{}, map[string]bool{}
+	namesakes := map[string]int{}
+	numbered := map[string]int{}
+	first := map[footprint.Agent]int{}
+	warned := map[string]bool{}
 	for _, f := range c.agents {
 		namesakes[f.Name]++
 	}
 	for i, f := range c.agents {
 		entry := Entry{ID: f.Name, Agent: f.Agent}
-		if numbered[f.Name]++; namesakes[f.Name] > 1 {
+		numbered[f.Name]++
+		if namesakes[f.Name] > 1 {
 			entry.ID = fmt.Sprintf("%s#%d", f.Name, numbered[f.Name])
 		}
 		f.Run = ""
 		if _, known := first[f.Agent]; !known {
 			first[f.Agent] = i
 		}
-		c.Agents, c.identity = append(c.Agents, entry), append(c.identity, first[f.Agent])
+		c.Agents = append(c.Agents, entry)
+		c.identity = append(c.identity, first[f.Agent])
 		for _, warning := range f.Warnings {
 			if !warned[warning] {
-				warned[warning], c.Warnings = true, append(c.Warnings, warning)
+				warned[warning] = true
+				c.Warnings = append(c.Warnings, warning)
 			}
 		}
 	}
@@ -72,8 +80,10 @@ func (c *comparison) add(from, to int, reach Reach, meant bool) {
 		c.Agents[from].Reaches++
 		c.Agents[to].Reached++
 	}
-	if *count++; *count <= MaxListed {
-		reach.From, reach.To = c.Agents[from].ID, c.Agents[to].ID
+	*count++
+	if *count <= MaxListed {
+		reach.From = c.Agents[from].ID
+		reach.To = c.Agents[to].ID
 		*list = append(*list, reach)
 	}
 }
@@ -95,7 +105,9 @@ func (c *comparison) compareFiles() {
 
 // compareZones reports who can see what another writes, where that overlap begins.
 func (c *comparison) compareZones(path string, readers, writers []*presence) {
-	arriving := slices.DeleteFunc(slices.Clone(readers), func(r *presence) bool { return r.Path != path || !r.opensRead && !r.opensWrite })
+	arriving := slices.DeleteFunc(slices.Clone(readers), func(r *presence) bool {
+		return r.Path != path || !r.opensRead && !r.opensWrite
+	})
 	for _, owner := range writers {
 		others := arriving
 		if owner.Path == path && owner.opensWrite {
@@ -105,11 +117,16 @@ func (c *comparison) compareZones(path string, readers, writers []*presence) {
 			act, rule := other.strongest()
 			// An agent that has the path by a built-in rule never asked for what another writes there.
 			meant := owner.Write.Shared && !rule.BuiltIn
-			c.add(other.agent, owner.agent, Reach{Act: act, What: owner.What, Target: path, FromRule: rule.Text, ToRule: owner.Write.Text}, meant)
+			c.add(other.agent, owner.agent, Reach{
+				Act: act, What: owner.What, Target: path, FromRule: rule.Text, ToRule: owner.Write.Text,
+			}, meant)
 			switch {
 			case !meant || act == Write || rule.Shared:
 			case other.inWorkspace: // its git hooks, say, which it cannot write itself
-				c.add(owner.agent, other.agent, Reach{Act: Write, What: footprint.Writable, Target: path, FromRule: owner.Write.Text, ToRule: rule.Text}, false)
+				c.add(owner.agent, other.agent, Reach{
+					Act: Write, What: footprint.Writable, Target: path,
+					FromRule: owner.Write.Text, ToRule: rule.Text,
+				}, false)
 			default:
 				c.askForMark(other.agent, owner.agent, rule, path)
 			}
@@ -130,7 +147,9 @@ func (c *comparison) compareStake(held heldStake, readers, writers []*presence) 
 		}
 		meant := held.What == footprint.Grant && (held.Rule.Shared || offered(other, held))
 		act, rule := other.strongest()
-		c.add(other.agent, held.agent, Reach{Act: act, What: held.What, Target: held.Path, FromRule: rule.Text, ToRule: held.Rule.Text}, meant)
+		c.add(other.agent, held.agent, Reach{
+			Act: act, What: held.What, Target: held.Path, FromRule: rule.Text, ToRule: held.Rule.Text,
+		}, meant)
 	}
 }
 
@@ -144,7 +163,8 @@ func offered(writer *presence, held heldStake) bool {
 func (c *comparison) askForMark(reader, writer int, rule footprint.Rule, path string) {
 	if !c.asked[rule.Text] && c.identity[reader] != c.identity[writer] {
 		c.asked[rule.Text] = true
-		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: %s reads what %s writes in %s, and only the writer marks that as shared; if it is meant, mark this entry too",
+		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: %s reads what %s writes in %s, "+
+			"and only the writer marks that as shared; if it is meant, mark this entry too",
 			rule.Text, c.Agents[reader].ID, c.Agents[writer].ID, path))
 	}
 }

@@ -25,7 +25,9 @@ func (c *comparison) comparePublished(from int) {
 			}
 			if rule != "" {
 				target := "localhost:" + strconv.Itoa(int(port.Number))
-				c.add(from, to, Reach{Act: Connect, What: footprint.Published, Target: target, FromRule: rule, ToRule: port.Rule.Text}, port.Rule.Shared)
+				c.add(from, to, Reach{
+					Act: Connect, What: footprint.Published, Target: target, FromRule: rule, ToRule: port.Rule.Text,
+				}, port.Rule.Shared)
 			}
 		}
 	}
@@ -37,7 +39,8 @@ func (c *comparison) compareAccepted(from int) {
 	if len(caller.Allow) == 0 {
 		return
 	}
-	rules, err := filter.Compile(profiles.Network{Allow: caller.Allow, Deny: caller.Deny}, func(string) string { return "" })
+	noVariables := func(string) string { return "" }
+	rules, err := filter.Compile(profiles.Network{Allow: caller.Allow, Deny: caller.Deny}, noVariables)
 	if err != nil {
 		c.Warnings = append(c.Warnings, fmt.Sprintf("the agents that %s may call are not shown: %v", caller.Name, err))
 		return
@@ -47,8 +50,12 @@ func (c *comparison) compareAccepted(from int) {
 			if name := accepted.Caller.Value; name != "*" && !strings.EqualFold(name, caller.Name) {
 				continue
 			}
-			if decision, _ := rules.Explain(fmt.Sprintf("%s.carrel:%d", c.agents[to].Name, accepted.Port)); decision.Allowed {
-				c.add(from, to, Reach{Act: Connect, What: footprint.Accepted, Target: decision.Target, FromRule: decision.Rule, ToRule: footprint.Cite(accepted.Caller)}, true)
+			decision, _ := rules.Explain(fmt.Sprintf("%s.carrel:%d", c.agents[to].Name, accepted.Port))
+			if decision.Allowed {
+				c.add(from, to, Reach{
+					Act: Connect, What: footprint.Accepted, Target: decision.Target,
+					FromRule: decision.Rule, ToRule: footprint.Cite(accepted.Caller),
+				}, true)
 			}
 		}
 	}

@@ -22,7 +22,8 @@ func (r Report) Text(unchecked int) string {
 	var text strings.Builder
 	r.writeMatrix(&text)
 	for _, reach := range r.Faults[:min(len(r.Faults), maxFaults)] {
-		fmt.Fprintf(&text, "%s\n  %s: %s\n  %s: %s\n", reach.sentence(), reach.From, textutil.Escape(reach.FromRule), reach.To, textutil.Escape(reach.ToRule))
+		fmt.Fprintf(&text, "%s\n  %s: %s\n  %s: %s\n", reach.sentence(),
+			reach.From, textutil.Escape(reach.FromRule), reach.To, textutil.Escape(reach.ToRule))
 	}
 	writeRest(&text, r.FaultCount-maxFaults, "faults")
 	for _, reach := range r.Meant[:min(len(r.Meant), maxMeant)] {
@@ -45,7 +46,8 @@ func (r Report) verdict(unchecked int) string {
 	agents := counted(len(r.Agents), "agent")
 	switch {
 	case r.FaultCount > 0:
-		return fmt.Sprintf("not apart: %s among %s. Narrow the first rule of each, or mark the second `shared: true` if it is a meant grant or port.", counted(r.FaultCount, "fault"), agents)
+		return fmt.Sprintf("not apart: %s among %s. Narrow the first rule of each, "+
+			"or mark the second `shared: true` if it is a meant grant or port.", counted(r.FaultCount, "fault"), agents)
 	case unchecked > 0:
 		return fmt.Sprintf("incomplete: %s checked, and %d could not be", agents, unchecked)
 	case len(r.Agents) < 2:
@@ -83,13 +85,17 @@ func (r Reach) sentence() string {
 
 // writeMatrix has a row for each agent, or in a large fleet for those most at fault.
 func (r Report) writeMatrix(text *strings.Builder) {
-	cells, involved := map[[2]string]string{}, map[string]bool{}
+	cells := map[[2]string]string{}
+	involved := map[string]bool{}
 	mark := func(reaches []Reach, inCase func(string) string) {
 		for _, reach := range reaches {
-			if pair, letter := [2]string{reach.From, reach.To}, inCase(string(reach.Act[:1])); !strings.Contains(strings.ToLower(cells[pair]), string(reach.Act[:1])) {
+			pair := [2]string{reach.From, reach.To}
+			letter := inCase(string(reach.Act[:1]))
+			if !strings.Contains(strings.ToLower(cells[pair]), string(reach.Act[:1])) {
 				cells[pair] += letter
 			}
-			involved[reach.From], involved[reach.To] = true, true
+			involved[reach.From] = true
+			involved[reach.To] = true
 		}
 	}
 	mark(r.Faults, strings.ToUpper)
@@ -97,7 +103,9 @@ func (r Report) writeMatrix(text *strings.Builder) {
 	rows := slices.Clone(r.Agents)
 	if len(rows) > maxRows {
 		rows = slices.DeleteFunc(rows, func(e Entry) bool { return !involved[e.ID] })
-		slices.SortStableFunc(rows, func(a, b Entry) int { return cmp.Compare(b.Reaches+b.Reached, a.Reaches+a.Reached) })
+		slices.SortStableFunc(rows, func(a, b Entry) int {
+			return cmp.Compare(b.Reaches+b.Reached, a.Reaches+a.Reached)
+		})
 		rows = rows[:min(len(rows), maxRows)]
 	}
 	// From a list that was cut, a cell would look empty that is not.

@@ -31,7 +31,8 @@ func PrepareHome(plan *mount.Plan, asLinks bool) error {
 			continue
 		}
 		if asLinks && step.Op != mount.Folder {
-			step.Op, step.Text = mount.Symlink, step.Path
+			step.Op = mount.Symlink
+			step.Text = step.Path
 		}
 		path := plan.HomeSource + strings.TrimPrefix(step.Path, plan.Home)
 		if err := place(path, step); err != nil {
@@ -76,7 +77,8 @@ func clearAway(parent int, name string, stat unix.Stat_t, step mount.Step) (fits
 	switch kind := stat.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFLNK:
 		text := make([]byte, unix.PathMax)
-		if n, err := unix.Readlinkat(parent, name, text); err == nil && step.Op == mount.Symlink && string(text[:n]) == step.Text {
+		n, err := unix.Readlinkat(parent, name, text)
+		if err == nil && step.Op == mount.Symlink && string(text[:n]) == step.Text {
 			return true, nil
 		}
 	case step.Op != mount.Symlink && step.IsFolder == (kind == unix.S_IFDIR):

@@ -13,9 +13,12 @@ import (
 )
 
 // footprintOf resolves a profile as a run from here would. number takes the place of the run's id.
-func footprintOf(profile *profiles.Profile, self policy.Caller, number int, survey *mount.Survey) (footprint.Footprint, error) {
+func footprintOf(
+	profile *profiles.Profile, self policy.Caller, number int, survey *mount.Survey,
+) (footprint.Footprint, error) {
 	profile.Git.Identity.On = false // it would run git for each agent, and it grants nothing
-	backend, system := profile.Backend.Value, mount.Linux
+	backend := profile.Backend.Value
+	system := mount.Linux
 	if backend == "seatbelt" || runtime.GOOS == "darwin" {
 		system = mount.MacOS
 	}
@@ -38,7 +41,8 @@ func footprintOf(profile *profiles.Profile, self policy.Caller, number int, surv
 	}
 	f := footprint.Of(p, site)
 	for _, path := range missing {
-		f.Warnings = append(f.Warnings, filepath.Clean(path)+" does not exist yet, and is taken for an empty folder; create it before "+p.Name+" runs")
+		f.Warnings = append(f.Warnings, filepath.Clean(path)+" does not exist yet, and is taken for an empty folder; "+
+			"create it before "+p.Name+" runs")
 	}
 	return f, nil
 }

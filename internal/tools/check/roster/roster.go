@@ -105,12 +105,16 @@ func list(references []string) (members []member, err error) {
 		before := len(members)
 		for _, entry := range entries {
 			// Editors keep their locks and drafts in dotfiles.
-			if name := entry.Name(); name[0] != '.' && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
-				members = append(members, member{reference: strings.TrimSuffix(reference, "/") + "/" + name, listed: true})
+			name := entry.Name()
+			isProfile := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+			if isProfile && name[0] != '.' && !entry.IsDir() {
+				file := strings.TrimSuffix(reference, "/") + "/" + name
+				members = append(members, member{reference: file, listed: true})
 			}
 		}
 		if len(members) == before {
-			return nil, fmt.Errorf("%s holds no .yaml, .yml or .json file; name the profiles, or their folder", reference)
+			return nil, fmt.Errorf("%s holds no .yaml, .yml or .json file; name the profiles, or their folder",
+				reference)
 		}
 	}
 	return members, nil
@@ -118,7 +122,8 @@ func list(references []string) (members []member, err error) {
 
 // isFolder lets a named profile go before a folder of that name, which is often its workspace.
 func isFolder(reference string) bool {
-	if _, err := os.Lstat(filepath.Join(profiles.Folder(), reference+".yaml")); err == nil && !strings.Contains(reference, "/") {
+	_, err := os.Lstat(filepath.Join(profiles.Folder(), reference+".yaml"))
+	if err == nil && !strings.Contains(reference, "/") {
 		return false
 	}
 	info, err := os.Stat(reference)
@@ -139,7 +144,8 @@ func (r *Roster) withoutBases(members []member) []member {
 	return slices.DeleteFunc(members, func(m member) bool {
 		isBase := m.listed && m.err == nil && extended[filepath.Clean(m.profile.Files[0])] && !hasPlace(m.profile)
 		if isBase {
-			r.Notes = append(r.Notes, m.reference+" is checked only as a part of the profiles that extend it; if it is run by itself, name it too")
+			r.Notes = append(r.Notes, m.reference+" is checked only as a part of the profiles that extend it; "+
+				"if it is run by itself, name it too")
 		}
 		return isBase
 	})
@@ -147,8 +153,9 @@ func (r *Roster) withoutBases(members []member) []member {
 
 // hasPlace reports whether a profile has anything of its own for others to reach.
 func hasPlace(p *profiles.Profile) bool {
+	isFixed := func(w profiles.Path) bool { return strings.IndexAny(w.Path, "/~$") == 0 }
 	return p.Workdir.Value != "" || p.Home.Value != "" || len(p.Network.Publish) > 0 ||
-		slices.ContainsFunc(p.Filesystem.Write, func(w profiles.Path) bool { return strings.IndexAny(w.Path, "/~$") == 0 })
+		slices.ContainsFunc(p.Filesystem.Write, isFixed)
 }
 
 func named(members []member, names []string) (all []member) {

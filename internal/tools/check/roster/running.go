@@ -16,7 +16,8 @@ import (
 func (r *Roster) AddRunning(ctx context.Context) error {
 	const atOnce, wait = 64, 5 * time.Second
 	runs, err := control.Running()
-	footprints, failures := make([]footprint.Footprint, len(runs)), make([]error, len(runs))
+	footprints := make([]footprint.Footprint, len(runs))
+	failures := make([]error, len(runs))
 	var asking sync.WaitGroup
 	slots := make(chan struct{}, atOnce)
 	for i, run := range runs {
@@ -25,7 +26,8 @@ func (r *Roster) AddRunning(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, wait)
 			defer cancel()
 			answer, err := run.Footprint(ctx)
-			if failures[i] = err; err == nil {
+			failures[i] = err
+			if err == nil {
 				failures[i] = json.Unmarshal(answer, &footprints[i])
 			}
 			<-slots
@@ -33,7 +35,8 @@ func (r *Roster) AddRunning(ctx context.Context) error {
 	}
 	asking.Wait()
 	for i, run := range runs {
-		if footprints[i].Run = run.Run; failures[i] == nil {
+		footprints[i].Run = run.Run
+		if failures[i] == nil {
 			r.Agents = append(r.Agents, footprints[i])
 		} else if !errors.Is(failures[i], control.ErrGone) {
 			r.Invalid = append(r.Invalid, Invalid{Name: run.Name, Run: run.Run, Error: failures[i].Error()})
