@@ -15,7 +15,8 @@ func (b *bench) build() {
 		var source strings.Builder
 		source.WriteString("#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n")
 		for j := range functions {
-			fmt.Fprintf(&source, "int f%d_%d(char *s) { int n = 0; while (*s) n = n * %d + atoi(s++); return printf(\"%%d\", n); }\n", i, j, j+2)
+			fmt.Fprintf(&source, "int f%d_%d(char *s) { int n = 0; "+
+				"while (*s) n = n * %d + atoi(s++); return printf(\"%%d\", n); }\n", i, j, j+2)
 		}
 		b.write(fmt.Sprintf("workspace/%d.c", i), source.String())
 	}
@@ -25,7 +26,8 @@ func (b *bench) build() {
 		b.carrelWith("landlock", agentProfile, "--backend", "landlock", "--weak"),
 		b.carrelWith("native, with --trace", agentProfile, "--trace"),
 	}
-	printRatios("Median time to build a C library of 20 files, start included", "ms", contestants, inTurns(contestants, 7, func(c contestant) time.Duration {
+	title := "Median time to build a C library of 20 files, start included"
+	printRatios(title, "ms", contestants, inTurns(contestants, 7, func(c contestant) time.Duration {
 		began := time.Now()
 		check(c.command("cc", "-O2", "-shared", "-fPIC", "-o", "library.so", "@"+b.sources(files)).Run())
 		return time.Since(began)

@@ -37,13 +37,15 @@ func drawChart(path string, panels []panel) error {
 				colour = "#1a6fb5"
 			}
 			y += row
-			fmt.Fprintf(&body, `<text x="%d" y="%d" text-anchor="end">%s</text>`, labels-8, y, html.EscapeString(c.name))
+			fmt.Fprintf(&body, `<text x="%d" y="%d" text-anchor="end">%s</text>`,
+				labels-8, y, html.EscapeString(c.name))
 			fmt.Fprintf(&body, `<rect x="%d" y="%d" width="%.1f" height="16" fill="%s"/>`, labels, y-13, length, colour)
 			fmt.Fprintf(&body, `<text x="%.1f" y="%d">%.1f %s</text>`+"\n", labels+length+6, y, p.values[i], p.unit)
 		}
 		y += 8
 	}
-	svg := fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="14">`+"\n"+
+	svg := fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" `+
+		`font-family="sans-serif" font-size="14">`+"\n"+
 		`<rect width="100%%" height="100%%" fill="white"/>`+"\n%s</svg>\n", width, y+8, &body)
 	return os.WriteFile(path, []byte(svg), 0o644)
 }

@@ -11,7 +11,8 @@ import (
 // fleet times `carrel check` on 1,000 profiles, each with a workspace and a home.
 func (b *bench) fleet() {
 	const agents = 1000
-	const own = "workdir: ../agents/${name}\nhome: ../homes/${name}\nlog: ../fleet.jsonl\nnetwork: {allow: [github.com]}\n"
+	const own = "workdir: ../agents/${name}\nhome: ../homes/${name}\n" +
+		"log: ../fleet.jsonl\nnetwork: {allow: [github.com]}\n"
 	for i := range agents {
 		check(os.MkdirAll(b.path(fmt.Sprint("agents/agent", i)), 0o700))
 	}
@@ -29,7 +30,8 @@ func (b *bench) fleet() {
 		}
 		contestants = append(contestants, contestant{kind.name, []string{b.carrel, "check", b.path(folder)}, 1})
 	}
-	printRatios("Median time to check 1,000 profiles", "ms", contestants, inTurns(contestants, 5, func(c contestant) time.Duration {
+	title := "Median time to check 1,000 profiles"
+	printRatios(title, "ms", contestants, inTurns(contestants, 5, func(c contestant) time.Duration {
 		began := time.Now()
 		check(c.command().Run())
 		return time.Since(began)

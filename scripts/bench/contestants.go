@@ -54,7 +54,8 @@ func (b *bench) contestants() []contestant {
 
 // bwrapOnSamePaths shows what carrel shows, with no filter and no gateway.
 func (b *bench) bwrapOnSamePaths() contestant {
-	plan := must(policy.Resolve(must(profiles.Load(b.write("same.yaml", agentProfile))), caller.Self(), mount.Linux)).Plan
+	profile := must(profiles.Load(b.write("same.yaml", agentProfile)))
+	plan := must(policy.Resolve(profile, caller.Self(), mount.Linux)).Plan
 	args := []string{b.bwrap, "--unshare-all"}
 	for _, step := range plan.Steps {
 		args = append(args, map[mount.Op][]string{
@@ -71,8 +72,8 @@ func (b *bench) bwrapOnSamePaths() contestant {
 }
 
 func (b *bench) smallestBwrap() contestant {
-	args := []string{b.bwrap, "--unshare-all", "--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp",
-		"--bind", b.path("workspace"), b.path("workspace")}
+	args := []string{b.bwrap, "--unshare-all", "--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev",
+		"--tmpfs", "/tmp", "--bind", b.path("workspace"), b.path("workspace")}
 	for _, path := range []string{"/bin", "/lib", "/lib64"} {
 		if text, err := os.Readlink(path); err == nil {
 			args = append(args, "--symlink", text, path)

@@ -52,15 +52,19 @@ func (b *bench) crowd() {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	go func() {
-		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "served") }))
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintln(w, "served")
+		}))
 	}()
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	const profile = "filesystem: {write: [.]}\nnetwork: {allow: [ok.test], hosts: {ok.test: 127.0.0.1}}\n"
 	fmt.Println("A fleet: starts of `true` on every core, and memory with 500 alive that have each made a request")
-	for i, launch := range []launcher{byCommandLine(b.carrelWith("crowd", profile)), byAPI(must(profiles.Load(b.write("crowd.yaml", profile))))} {
+	measure := func(name string, launch launcher) {
 		rate := startsPerSecond(launch, 2*b.runs)
-		fmt.Printf("  %-28s %6.0f starts/s %7.2f MiB each\n", []string{"by command line", "by API"}[i], rate, crowdMemory(launch, 500, port))
+		fmt.Printf("  %-28s %6.0f starts/s %7.2f MiB each\n", name, rate, crowdMemory(launch, 500, port))
 	}
+	measure("by command line", byCommandLine(b.carrelWith("crowd", profile)))
+	measure("by API", byAPI(must(profiles.Load(b.write("crowd.yaml", profile)))))
 }
 
 func onEveryCore(count int, do func()) {
@@ -122,7 +126,8 @@ func (b *bench) heap() {
 	}
 	small := median()
 	ballast := slices.Repeat([]byte{1}, 2<<30)
-	printRatios("Median time to run `true` by API", "ms", []contestant{{name: "from a small program"}, {name: "from one with a 2 GiB heap"}}, []float64{small, median()})
+	programs := []contestant{{name: "from a small program"}, {name: "from one with a 2 GiB heap"}}
+	printRatios("Median time to run `true` by API", "ms", programs, []float64{small, median()})
 	runtime.KeepAlive(ballast)
 	debug.FreeOSMemory()
 }

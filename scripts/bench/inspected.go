@@ -37,9 +37,11 @@ func (b *bench) inspected() {
 	defer server.Close()
 	_, port, _ := net.SplitHostPort(server.Listener.Addr().String())
 	self := must(os.Executable())
-	root := b.write("root.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	certificate := &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}
+	root := b.write("root.pem", string(pem.EncodeToMemory(certificate)))
 	client := func(name, network, secrets string) contestant {
-		c := b.carrelWith(name, fmt.Sprintf("filesystem: {write: [.], read: [%q]}\nnetwork: {allow: [%s], hosts: {%[2]s: 127.0.0.1}, upstream_proxy: none, ca: [%q], %s}\nsecrets: {%s}",
+		c := b.carrelWith(name, fmt.Sprintf("filesystem: {write: [.], read: [%q]}\n"+
+			"network: {allow: [%s], hosts: {%[2]s: 127.0.0.1}, upstream_proxy: none, ca: [%q], %s}\nsecrets: {%s}",
 			self, httpsHost, root, network, secrets))
 		c.prefix = append(c.prefix, self, httpsClientMode, net.JoinHostPort(httpsHost, port), "")
 		return c
@@ -49,9 +51,13 @@ func (b *bench) inspected() {
 		{"direct", []string{self, httpsClientMode, server.Listener.Addr().String(), root}, 1},
 		client("carrel, a tunnel", "", ""),
 		client("carrel, request rules", rules, ""),
-		client("carrel, rules and a secret", rules, fmt.Sprintf("TOKEN: {from_file: %q, hosts: [%s]}", b.write("token", "bench_0123456789abcdefghijklmnopqrstuvwxyz"), httpsHost)),
+		client("carrel, rules and a secret", rules, fmt.Sprintf("TOKEN: {from_file: %q, hosts: [%s]}",
+			b.write("token", "bench_0123456789abcdefghijklmnopqrstuvwxyz"), httpsHost)),
 	}
-	for _, job := range [][2]string{{"bulk", "Median time to download 1 GiB over HTTPS"}, {"request", "Median time for a small request on an open HTTPS connection"}} {
+	for _, job := range [][2]string{
+		{"bulk", "Median time to download 1 GiB over HTTPS"},
+		{"request", "Median time for a small request on an open HTTPS connection"},
+	} {
 		printRatios(job[1], "ms", contestants, inTurns(contestants, 5, func(c contestant) time.Duration {
 			return must(time.ParseDuration(string(must(c.command(job[0]).Output()))))
 		}))
@@ -61,7 +67,10 @@ func (b *bench) inspected() {
 // runHTTPSClient times itself, once its connection is open. Inside, it is given no root.
 func runHTTPSClient(args []string) error {
 	server, root, job := args[0], args[1], args[2]
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS13}}
+	transport := &http.Transport{
+		Proxy:           http.ProxyFromEnvironment,
+		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS13},
+	}
 	if root != "" {
 		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
 		transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(must(os.ReadFile(root)))

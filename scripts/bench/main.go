@@ -55,8 +55,18 @@ func main() {
 		name string
 		run  func()
 	}{
-		{"start", b.start}, {"floor", b.floor}, {"backends", b.backends}, {"grants", b.grants}, {"limits", b.limits}, {"build", b.build},
-		{"memory", b.memory}, {"fleet", b.crowd}, {"heap", b.heap}, {"network", b.network}, {"inspected", b.inspected}, {"check", b.fleet},
+		{"start", b.start},
+		{"floor", b.floor},
+		{"backends", b.backends},
+		{"grants", b.grants},
+		{"limits", b.limits},
+		{"build", b.build},
+		{"memory", b.memory},
+		{"fleet", b.crowd},
+		{"heap", b.heap},
+		{"network", b.network},
+		{"inspected", b.inspected},
+		{"check", b.fleet},
 	} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), part.name) {
 			part.run()

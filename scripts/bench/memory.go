@@ -20,7 +20,8 @@ func (b *bench) memory() {
 	for i, c := range contestants {
 		values[i] = idleMemory(c, 10)
 	}
-	b.chartAndPrint(panel{"Proportional memory of each of ten idle sandboxes, without its command", "MiB", contestants, values})
+	const title = "Proportional memory of each of ten idle sandboxes, without its command"
+	b.chartAndPrint(panel{title, "MiB", contestants, values})
 }
 
 func idleMemory(c contestant, count int) float64 {

@@ -24,7 +24,8 @@ func (b *bench) network() {
 	go serve(listener)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	self := must(os.Executable())
-	profile := fmt.Sprintf("filesystem: {write: [.], read: [%q]}\nnetwork: {allow: [\"bench.test:%s\"], hosts: {bench.test: 127.0.0.1}}", self, port)
+	profile := fmt.Sprintf("filesystem: {write: [.], read: [%q]}\n"+
+		"network: {allow: [\"bench.test:%s\"], hosts: {bench.test: 127.0.0.1}}", self, port)
 	client := func(name string, prefix []string, host, proxy string) contestant {
 		return contestant{name, append(prefix, self, clientMode, net.JoinHostPort(host, port), proxy), 1}
 	}
@@ -33,7 +34,10 @@ func (b *bench) network() {
 		client("carrel, by CONNECT", b.carrelWith("network", profile).prefix, "bench.test", "127.0.0.1:3128"),
 		client("carrel, proxy ignored", b.carrelWith("network", profile).prefix, "bench.test", ""),
 	}
-	for _, job := range [][2]string{{"bulk", "Median time to download 1 GiB"}, {"connect", "Median time for a new connection with one small exchange"}} {
+	for _, job := range [][2]string{
+		{"bulk", "Median time to download 1 GiB"},
+		{"connect", "Median time for a new connection with one small exchange"},
+	} {
 		printRatios(job[1], "ms", contestants, inTurns(contestants, 9, func(c contestant) time.Duration {
 			return must(time.ParseDuration(string(must(c.command(job[0]).Output()))))
 		}))

@@ -35,8 +35,11 @@ func (b *bench) floor() {
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	check(build.Run())
 	contestants := []contestant{
-		b.smallestBwrap(), {"an empty Go program", []string{empty}, 1}, {"carrel --version", []string{b.carrel, "--version"}, 1},
-		b.carrelWith("carrel run --dry-run", agentProfile, "--backend", "native", "--dry-run"), b.carrelWith("carrel run", agentProfile),
+		b.smallestBwrap(),
+		{"an empty Go program", []string{empty}, 1},
+		{"carrel --version", []string{b.carrel, "--version"}, 1},
+		b.carrelWith("carrel run --dry-run", agentProfile, "--backend", "native", "--dry-run"),
+		b.carrelWith("carrel run", agentProfile),
 	}
 	printRatios("Median time of the parts of a start", "ms", contestants, inTurns(contestants, b.runs, timeTrue))
 }
@@ -58,8 +61,10 @@ func (b *bench) backends() {
 		runtime.LockOSThread()
 		check(unix.Unshare(unix.CLONE_NEWNS))
 		check(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
-		contestants = []contestant{contestants[0], b.carrelWith("native, weak", agentProfile, "--backend", "native", "--weak")}
-		printRatios("The same, with a part of /proc covered for the weak one", "ms", contestants, inTurns(contestants, b.runs, func(c contestant) time.Duration {
+		weak := b.carrelWith("native, weak", agentProfile, "--backend", "native", "--weak")
+		contestants = []contestant{contestants[0], weak}
+		const title = "The same, with a part of /proc covered for the weak one"
+		printRatios(title, "ms", contestants, inTurns(contestants, b.runs, func(c contestant) time.Duration {
 			if c.name != "native" {
 				check(unix.Mount(os.DevNull, "/proc/version", "", unix.MS_BIND, ""))
 				defer func() { check(unix.Unmount("/proc/version", 0)) }()
@@ -81,5 +86,6 @@ func (b *bench) grants() {
 		profile := fmt.Sprintf("filesystem: {write: [.], read: [%s]}", strings.Join(folders, ", "))
 		contestants = append(contestants, b.carrelWith(fmt.Sprint(count, " grants"), profile))
 	}
-	printRatios("Median time to run `true`, by the number of grants", "ms", contestants, inTurns(contestants, b.runs/10+1, timeTrue))
+	const title = "Median time to run `true`, by the number of grants"
+	printRatios(title, "ms", contestants, inTurns(contestants, b.runs/10+1, timeTrue))
 }

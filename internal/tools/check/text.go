@@ -27,9 +27,9 @@ func (r Report) Text(unchecked int) string {
 	}
 	writeRest(&text, r.FaultCount-maxFaults, "faults")
 	for _, reach := range r.Meant[:min(len(r.Meant), maxMeant)] {
-		fmt.Fprintf(&text, "meant: %s\n", reach.sentence())
+		fmt.Fprintf(&text, "shared: %s\n", reach.sentence())
 	}
-	writeRest(&text, r.MeantCount-maxMeant, "that are meant")
+	writeRest(&text, r.MeantCount-maxMeant, "that are marked as shared")
 	if r.FaultCount+r.MeantCount > 0 {
 		text.WriteString("\n")
 	}
@@ -47,13 +47,13 @@ func (r Report) verdict(unchecked int) string {
 	switch {
 	case r.FaultCount > 0:
 		return fmt.Sprintf("not apart: %s among %s. Narrow the first rule of each, "+
-			"or mark the second `shared: true` if it is a meant grant or port.", counted(r.FaultCount, "fault"), agents)
+			"or mark the second `shared: true` if you intend to share it.", counted(r.FaultCount, "fault"), agents)
 	case unchecked > 0:
 		return fmt.Sprintf("incomplete: %s checked, and %d could not be", agents, unchecked)
 	case len(r.Agents) < 2:
 		return "valid: " + agents + ", so there is nothing to compare"
 	case r.MeantCount > 0:
-		return "apart: " + agents + ", and none reaches another but as meant"
+		return "apart: " + agents + ", and none reaches another except as marked"
 	}
 	return "apart: " + agents + ", and none reaches another"
 }
@@ -133,5 +133,5 @@ func (r Report) writeMatrix(text *strings.Builder) {
 	if len(rows) < len(r.Agents) {
 		fmt.Fprintf(text, "\n   and %s", counted(len(r.Agents)-len(rows), "other agent"))
 	}
-	text.WriteString("\nA row reaches a column: R reads, W writes, C connects; lower case is meant.\n\n")
+	text.WriteString("\nA row reaches a column: R reads, W writes, C connects; lower case: marked as shared.\n\n")
 }
