@@ -51,7 +51,8 @@ func TestFleet(t *testing.T) {
 	// Twice, so that every agent's notes are there to be looked for.
 	const job = `echo "$CARREL" >notes; cat "$FLEET"/agents/*/notes >"$FLEET/results/$CARREL"`
 	for range 2 {
-		if _, stderr, err := run("", "fleet/run", fleet, "alice,bob,carol", "sh", "-c", job); err != nil || !strings.Contains(stderr, "apart: 3 agents") {
+		if _, stderr, err := run("", "fleet/run", fleet, "alice,bob,carol", "sh", "-c", job); err != nil ||
+			!strings.Contains(stderr, "apart: 3 agents") {
 			t.Fatalf("%v: %s", err, stderr)
 		}
 	}
@@ -60,10 +61,12 @@ func TestFleet(t *testing.T) {
 			t.Errorf("%s saw %q, %v", name, seen, err)
 		}
 	}
-	if _, _, err := run("", "fleet/run", fleet, "alice,bob", "sh", "-c", `[ "$CARREL" = bob ] || exit 7`); fmt.Sprint(err) != "exit status 7" {
+	if _, _, err := run("", "fleet/run", fleet, "alice,bob", "sh", "-c",
+		`[ "$CARREL" = bob ] || exit 7`); fmt.Sprint(err) != "exit status 7" {
 		t.Errorf("a failing agent gave %v", err)
 	}
-	if stdout, stderr, err := run("", "fleet/run", fleet, "alice,../bob", "echo", "ran"); err == nil || stdout != "" || !strings.Contains(stderr, "plain word") {
+	if stdout, stderr, err := run("", "fleet/run", fleet, "alice,../bob", "echo", "ran"); err == nil || stdout != "" ||
+		!strings.Contains(stderr, "plain word") {
 		t.Errorf("a bad name gave %v, %q, %s", err, stdout, stderr)
 	}
 }
@@ -90,7 +93,9 @@ func TestExecutorInTypeScript(t *testing.T) {
 type violation struct{ Kind, Target string }
 
 func testExecutor(t *testing.T, executor ...string) {
-	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "a page") }))
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "a page")
+	}))
 	defer site.Close()
 	host := site.Listener.Addr().String()
 	source, err := filepath.Abs("executor/executor.py")
@@ -100,21 +105,38 @@ func testExecutor(t *testing.T, executor ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	fetch := fmt.Sprintf("import os, urllib.request as r\ndel os.environ['no_proxy'], os.environ['NO_PROXY']\nprint(r.urlopen(%q).read().decode())", site.URL)
+	fetch := fmt.Sprintf("import os, urllib.request as r\ndel os.environ['no_proxy'], os.environ['NO_PROXY']\n"+
+		"print(r.urlopen(%q).read().decode())", site.URL)
 	for name, c := range map[string]struct {
 		code, flags    string
 		output, reason string
 		status         int
 		violation      violation
 	}{
-		"output":          {code: "import sys\nprint('é', 6 * 7)\nsys.exit('no')", output: "é 42\nno\n", reason: "exit", status: 1},
+		"output": {
+			code: "import sys\nprint('é', 6 * 7)\nsys.exit('no')", output: "é 42\nno\n", reason: "exit", status: 1,
+		},
 		"an allowed host": {code: fetch, flags: "--allow " + host, output: "a page\n", reason: "exit"},
-		"another host":    {code: fetch, output: "HTTP Error 403", reason: "exit", status: 1, violation: violation{"connect", host}},
-		"a file":          {code: fmt.Sprintf("open(%q)", source), output: source, reason: "exit", status: 1, violation: violation{"read", source}},
-		"time":            {code: "import time\ntime.sleep(600)", flags: "--seconds 0.2", reason: "time", status: 124},
-		"memory":          {code: "import os, time\nfor _ in range(3): os.fork()\nhoard = b'x' * (100 << 20)\ntime.sleep(600)", reason: "memory", status: 137},
-		"a flood":         {code: "import os\ntry:\n while True: print('x' * 9999)\nexcept OSError: os._exit(3)", output: "xxx", reason: "exit", status: 3},
-		"a forged end":    {code: "import os\nprint(sorted(os.listdir('/dev/fd')))\nos._exit(124)", output: "['0', '1', '2', '3']\n", reason: "exit", status: 124},
+		"another host": {
+			code: fetch, output: "HTTP Error 403", reason: "exit", status: 1, violation: violation{"connect", host},
+		},
+		"a file": {
+			code: fmt.Sprintf("open(%q)", source), output: source, reason: "exit", status: 1,
+			violation: violation{"read", source},
+		},
+		"time": {code: "import time\ntime.sleep(600)", flags: "--seconds 0.2", reason: "time", status: 124},
+		"memory": {
+			code:   "import os, time\nfor _ in range(3): os.fork()\nhoard = b'x' * (100 << 20)\ntime.sleep(600)",
+			reason: "memory", status: 137,
+		},
+		"a flood": {
+			code: "import os\ntry:\n while True: print('x' * 9999)\nexcept OSError: os._exit(3)", output: "xxx",
+			reason: "exit", status: 3,
+		},
+		"a forged end": {
+			code: "import os\nprint(sorted(os.listdir('/dev/fd')))\nos._exit(124)", output: "['0', '1', '2', '3']\n",
+			reason: "exit", status: 124,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got struct {
@@ -126,15 +148,18 @@ func testExecutor(t *testing.T, executor ...string) {
 			if err != nil || json.Unmarshal([]byte(stdout), &got) != nil {
 				t.Fatal(err, stdout, stderr)
 			}
-			if !strings.Contains(got.Output, c.output) || len(got.Output) > 1<<20 || got.Reason != c.reason || got.Status != c.status {
+			if !strings.Contains(got.Output, c.output) || len(got.Output) > 1<<20 || got.Reason != c.reason ||
+				got.Status != c.status {
 				t.Errorf("got %.2000q, %s, %d", got.Output, got.Reason, got.Status)
 			}
-			if c.violation != (violation{}) && !slices.Contains(got.Violations, c.violation) || c.status == 0 && slices.Contains(got.Violations, violation{"connect", host}) {
+			if c.violation != (violation{}) && !slices.Contains(got.Violations, c.violation) || c.status == 0 &&
+				slices.Contains(got.Violations, violation{"connect", host}) {
 				t.Errorf("got the violations %v", got.Violations)
 			}
 		})
 	}
-	if stdout, stderr, err := run("print(1)", append(executor, "--allow", "https://a.test/")...); err == nil || stdout != "" || !strings.Contains(stderr, "is a web address") {
+	if stdout, stderr, err := run("print(1)", append(executor, "--allow", "https://a.test/")...); err == nil ||
+		stdout != "" || !strings.Contains(stderr, "is a web address") {
 		t.Errorf("a bad rule gave %v, %q, %s", err, stdout, stderr)
 	}
 }

@@ -73,7 +73,8 @@ func (r reader) followTranscript(b block) {
 			r.Fatalf("$ %s\nis not carrel's; put it in a block of sh", line)
 		}
 		output, _ := r.run(line) // many show a refusal
-		if moment.ReplaceAllString(strings.TrimRight(output, "\n"), "") != moment.ReplaceAllString(strings.TrimRight(shown, "\n"), "") {
+		if moment.ReplaceAllString(strings.TrimRight(output, "\n"),
+			"") != moment.ReplaceAllString(strings.TrimRight(shown, "\n"), "") {
 			r.Errorf("$ %s\n%s\nbut the page shows\n%s", line, output, shown)
 		}
 	}
@@ -82,7 +83,8 @@ func (r reader) followTranscript(b block) {
 func (r reader) followScript(b block) {
 	for line := range strings.Lines(b.text) {
 		line, _, _ = strings.Cut(strings.Replace(line, "go run . ", "carrel ", 1), " # ")
-		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "carrel ") {
+		line = strings.TrimSpace(line)
+		if !strings.HasPrefix(line, "carrel ") {
 			continue
 		}
 		if agent, inBackground := strings.CutSuffix(line, " &"); inBackground {

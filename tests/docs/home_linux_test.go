@@ -26,7 +26,9 @@ func newReader(t *testing.T) reader {
 	check(t, err)
 	t.Cleanup(func() { check(t, os.RemoveAll(root)) })
 	r := reader{t, root}
-	for _, folder := range []string{"~/docs", "~/notes", "~/outbox", "~/project", "~/tmp", "~/agents/alice/secrets", "/srv/cache"} {
+	for _, folder := range []string{
+		"~/docs", "~/notes", "~/outbox", "~/project", "~/tmp", "~/agents/alice/secrets", "/srv/cache",
+	} {
 		check(t, os.MkdirAll(r.path(folder), 0o700))
 	}
 	for file, text := range map[string]string{
@@ -35,7 +37,8 @@ func newReader(t *testing.T) reader {
 		"~/agents/alice/package.json":         "{}\n",
 		"~/.config/carrel/profiles/team.yaml": "env: {pass: [TEAM]}\n",
 		"~/.mitmproxy/mitmproxy-ca-cert.pem":  certificate(t),
-		"~/.srt-settings.json":                `{"network": {"allowedDomains": [], "deniedDomains": []}, "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`,
+		"~/.srt-settings.json": `{"network": {"allowedDomains": [], "deniedDomains": []}, ` +
+			`"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`,
 	} {
 		r.add(file, text)
 	}
@@ -72,7 +75,8 @@ func (r reader) shell(line string) *exec.Cmd {
 	cmd := exec.Command("bash", "-c", r.real(line))
 	cmd.Dir = r.path("~/agents/alice")
 	cmd.Env = []string{
-		"HOME=" + r.path("~"), "PATH=" + programs + ":/usr/bin:/bin", "LC_ALL=C", "TZ=UTC", "CLAUDE_CODE_TMPDIR=" + r.path("~/tmp"),
+		"HOME=" + r.path("~"), "PATH=" + programs + ":/usr/bin:/bin", "LC_ALL=C", "TZ=UTC",
+		"CLAUDE_CODE_TMPDIR=" + r.path("~/tmp"),
 		"GITHUB_TOKEN=dummy-for-github", "ANTHROPIC_API_KEY=dummy-for-claude", "CODEX_API_KEY=dummy-for-codex",
 	}
 	return cmd

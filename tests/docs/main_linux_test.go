@@ -31,7 +31,8 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) (status int, err error) {
-	if programs, err = os.MkdirTemp(scratch, "carrel-docs"); err != nil {
+	programs, err = os.MkdirTemp(scratch, "carrel-docs")
+	if err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(programs)

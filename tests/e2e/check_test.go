@@ -50,9 +50,11 @@ func (w *world) wantReaches(reaches []checkedReach, want ...string) {
 	w.Helper()
 	var got []string
 	for _, r := range reaches {
-		got = append(got, strings.Join([]string{r.From, r.Act, strings.TrimPrefix(r.Target, w.root+"/"), r.To, r.What}, " "))
+		got = append(got, strings.Join([]string{r.From, r.Act, strings.TrimPrefix(r.Target, w.root+"/"), r.To, r.What},
+			" "))
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		w.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -66,7 +68,8 @@ func (w *world) agent(name, text string) string {
 }
 
 func TestCheckFindsEachWayToAnotherAgent(t *testing.T) {
-	const publishes, sharesPort = "network: {publish: ['8080:3000']}", "network: {publish: [{port: '8080:3000', shared: true}]}"
+	const publishes, sharesPort = "network: {publish: ['8080:3000']}",
+		"network: {publish: [{port: '8080:3000', shared: true}]}"
 	const outbox = "filesystem: {write: [{path: '@/box', shared: true}]}"
 	const accepts = "network: {accept: {3000: [Alice], 4000: [carol]}}"
 	const secret = "secrets: {TOKEN: {from_file: '@/keys/token', hosts: [a.test]}}\nnetwork: {allow: [a.test]}"
@@ -75,43 +78,117 @@ func TestCheckFindsEachWayToAnotherAgent(t *testing.T) {
 		alice, bob    string
 		faults, meant []string
 	}{
-		"apart":               {alice: "filesystem: {read: ['@/box']}\nlog: '@/logs/all'", bob: "filesystem: {read: ['@/box']}\nlog: '@/logs/all'"},
-		"a folder above":      {alice: "filesystem: {read: ['@/agents']}", faults: []string{"alice read agents/bob bob writable"}},
-		"and a denial":        {alice: "filesystem: {read: ['@/agents'], deny_read: ['@/agents/bob']}"},
-		"around a denial":     {alice: "filesystem: {write: ['@/agents'], deny_read: ['@/agents/bob']}"},
-		"beneath a denial":    {alice: "filesystem: {read: ['@/agents', '@/agents/bob/sub'], deny_read: ['@/agents/bob']}", faults: []string{"alice read agents/bob/sub bob writable", "bob write agents/bob/sub alice grant"}},
-		"through a link":      {alice: "filesystem: {read: ['@/links/bob']}", faults: []string{"alice read agents/bob bob writable", "bob write agents/bob alice grant"}},
-		"a glob":              {alice: "filesystem: {read: ['@/agents/*/sub']}", faults: []string{"alice read agents/bob/sub bob writable", "bob write agents/bob/sub alice grant"}},
-		"a home":              {alice: "filesystem: {read: ['@/box']}", bob: "home: '@/box/bob'", faults: []string{"alice read box/bob bob home"}},
-		"one home":            {alice: "home: '@/box'", bob: "home: '@/box'", faults: []string{"alice write box bob home", "bob write box alice home"}},
-		"a private folder":    {alice: "filesystem: {read: ['@'], deny_read: ['@/agents/bob']}", bob: "home: '~/bob'"},
-		"one that is not":     {alice: "filesystem: {read: ['~']}", bob: "home: '~/bob'", faults: []string{"alice read home/bob bob home"}},
-		"a link on the way":   {alice: "filesystem: {write: ['@/links']}", bob: "filesystem: {read: [{path: '@/links/box', shared: true}]}", faults: []string{"alice write links/box bob link"}},
-		"a missing grant":     {bob: "filesystem: {read: [{path: '@/agents/alice/later', optional: true}]}", faults: []string{"alice write agents/alice/later bob grant"}},
-		"a missing denial":    {alice: "filesystem: {write: ['@/box'], deny_read: [{path: '@/box/bob', optional: true}]}", bob: "home: '@/box/bob'", faults: []string{"alice write box/bob bob home", "bob write box/bob alice writable"}},
-		"a profile":           {alice: "filesystem: {write: ['@/fleet']}", faults: []string{"alice write fleet/bob.yaml bob profile"}},
-		"a log":               {alice: "filesystem: {write: ['@/logs']}", bob: "log: '@/logs/bob'", faults: []string{"alice write logs/bob bob log"}},
-		"a secret":            {alice: "filesystem: {read: ['@/keys']}", bob: secret, faults: []string{"alice read keys/token bob secret"}},
-		"a common secret":     {alice: "filesystem: {read: ['@/keys']}\n" + secret, bob: secret},
-		"an overlay":          {alice: "filesystem: {overlay: ['@/box']}", bob: "filesystem: {overlay: ['@/box']}"},
-		"a poisoned overlay":  {alice: "filesystem: {write: ['@/box']}", bob: "filesystem: {overlay: ['@/box']}", faults: []string{"alice write box bob grant", "bob read box alice writable"}},
-		"a mark on hooks":     {alice: "filesystem: {write: [{path: '@/agents/bob/.git/hooks', shared: true}]}", faults: []string{"alice write agents/bob/.git/hooks bob writable"}, meant: []string{"bob read agents/bob/.git/hooks alice writable"}},
-		"an outbox":           {alice: "filesystem: {read: ['@/box']}", bob: outbox, meant: []string{"alice read box bob writable", "bob write box alice grant"}},
-		"a common folder":     {alice: outbox, bob: outbox, meant: []string{"alice write box bob writable", "bob write box alice writable"}},
-		"one mark of two":     {alice: outbox, bob: "filesystem: {write: ['@/box']}", faults: []string{"alice write box bob writable"}, meant: []string{"bob write box alice writable"}},
-		"a reader's mark":     {alice: "filesystem: {read: [{path: '@/agents/bob', shared: true}]}", faults: []string{"alice read agents/bob bob writable"}, meant: []string{"bob write agents/bob alice grant"}},
-		"a mark from above":   {alice: outbox, bob: "filesystem: {read: ['@/box/sub']}", faults: []string{"alice write box/sub bob grant"}, meant: []string{"bob read box/sub alice writable"}},
-		"a mark on a log":     {alice: outbox, bob: "log: '@/box/log'", faults: []string{"alice write box/log bob log"}},
-		"a port":              {alice: "network: {allow: ['localhost:8080']}", bob: publishes, faults: port},
-		"by range":            {alice: "network: {allow: [127.0.0.0/8]}", bob: publishes, faults: port},
-		"by a pin":            {alice: "network: {allow: ['*.a.test'], hosts: {b.a.test: 127.0.0.1}}", bob: publishes, faults: port},
-		"a denied port":       {alice: "network: {allow: [127.0.0.0/8], deny: ['localhost:8080']}", bob: publishes},
-		"other ports":         {alice: "network: {allow: ['*', 0.0.0.0/0, 'localhost:3000']}", bob: publishes},
-		"a shared port":       {alice: "network: {allow: ['localhost:8080']}", bob: sharesPort, meant: port},
-		"an accepted agent":   {alice: "network: {allow: ['*.carrel']}", bob: accepts, meant: []string{"alice connect bob.carrel:3000 bob accepted"}},
+		"apart": {
+			alice: "filesystem: {read: ['@/box']}\nlog: '@/logs/all'",
+			bob:   "filesystem: {read: ['@/box']}\nlog: '@/logs/all'",
+		},
+		"a folder above": {
+			alice: "filesystem: {read: ['@/agents']}", faults: []string{"alice read agents/bob bob writable"},
+		},
+		"and a denial":    {alice: "filesystem: {read: ['@/agents'], deny_read: ['@/agents/bob']}"},
+		"around a denial": {alice: "filesystem: {write: ['@/agents'], deny_read: ['@/agents/bob']}"},
+		"beneath a denial": {
+			alice:  "filesystem: {read: ['@/agents', '@/agents/bob/sub'], deny_read: ['@/agents/bob']}",
+			faults: []string{"alice read agents/bob/sub bob writable", "bob write agents/bob/sub alice grant"},
+		},
+		"through a link": {
+			alice:  "filesystem: {read: ['@/links/bob']}",
+			faults: []string{"alice read agents/bob bob writable", "bob write agents/bob alice grant"},
+		},
+		"a glob": {
+			alice:  "filesystem: {read: ['@/agents/*/sub']}",
+			faults: []string{"alice read agents/bob/sub bob writable", "bob write agents/bob/sub alice grant"},
+		},
+		"a home": {
+			alice: "filesystem: {read: ['@/box']}", bob: "home: '@/box/bob'",
+			faults: []string{"alice read box/bob bob home"},
+		},
+		"one home": {
+			alice: "home: '@/box'", bob: "home: '@/box'",
+			faults: []string{"alice write box bob home", "bob write box alice home"},
+		},
+		"a private folder": {alice: "filesystem: {read: ['@'], deny_read: ['@/agents/bob']}", bob: "home: '~/bob'"},
+		"one that is not": {
+			alice: "filesystem: {read: ['~']}", bob: "home: '~/bob'", faults: []string{"alice read home/bob bob home"},
+		},
+		"a link on the way": {
+			alice: "filesystem: {write: ['@/links']}", bob: "filesystem: {read: [{path: '@/links/box', shared: true}]}",
+			faults: []string{"alice write links/box bob link"},
+		},
+		"a missing grant": {
+			bob:    "filesystem: {read: [{path: '@/agents/alice/later', optional: true}]}",
+			faults: []string{"alice write agents/alice/later bob grant"},
+		},
+		"a missing denial": {
+			alice: "filesystem: {write: ['@/box'], deny_read: [{path: '@/box/bob', optional: true}]}",
+			bob:   "home: '@/box/bob'", faults: []string{
+				"alice write box/bob bob home", "bob write box/bob alice writable",
+			},
+		},
+		"a profile": {
+			alice: "filesystem: {write: ['@/fleet']}", faults: []string{"alice write fleet/bob.yaml bob profile"},
+		},
+		"a log": {
+			alice: "filesystem: {write: ['@/logs']}", bob: "log: '@/logs/bob'",
+			faults: []string{"alice write logs/bob bob log"},
+		},
+		"a secret": {
+			alice: "filesystem: {read: ['@/keys']}", bob: secret, faults: []string{"alice read keys/token bob secret"},
+		},
+		"a common secret": {alice: "filesystem: {read: ['@/keys']}\n" + secret, bob: secret},
+		"an overlay":      {alice: "filesystem: {overlay: ['@/box']}", bob: "filesystem: {overlay: ['@/box']}"},
+		"a poisoned overlay": {
+			alice: "filesystem: {write: ['@/box']}", bob: "filesystem: {overlay: ['@/box']}",
+			faults: []string{"alice write box bob grant", "bob read box alice writable"},
+		},
+		"a mark on hooks": {
+			alice:  "filesystem: {write: [{path: '@/agents/bob/.git/hooks', shared: true}]}",
+			faults: []string{"alice write agents/bob/.git/hooks bob writable"},
+			meant:  []string{"bob read agents/bob/.git/hooks alice writable"},
+		},
+		"an outbox": {
+			alice: "filesystem: {read: ['@/box']}", bob: outbox,
+			meant: []string{"alice read box bob writable", "bob write box alice grant"},
+		},
+		"a common folder": {
+			alice: outbox, bob: outbox, meant: []string{"alice write box bob writable", "bob write box alice writable"},
+		},
+		"one mark of two": {
+			alice: outbox, bob: "filesystem: {write: ['@/box']}", faults: []string{"alice write box bob writable"},
+			meant: []string{"bob write box alice writable"},
+		},
+		"a reader's mark": {
+			alice:  "filesystem: {read: [{path: '@/agents/bob', shared: true}]}",
+			faults: []string{"alice read agents/bob bob writable"}, meant: []string{"bob write agents/bob alice grant"},
+		},
+		"a mark from above": {
+			alice: outbox, bob: "filesystem: {read: ['@/box/sub']}", faults: []string{"alice write box/sub bob grant"},
+			meant: []string{"bob read box/sub alice writable"},
+		},
+		"a mark on a log": {
+			alice: outbox, bob: "log: '@/box/log'", faults: []string{"alice write box/log bob log"},
+		},
+		"a port":   {alice: "network: {allow: ['localhost:8080']}", bob: publishes, faults: port},
+		"by range": {alice: "network: {allow: [127.0.0.0/8]}", bob: publishes, faults: port},
+		"by a pin": {
+			alice: "network: {allow: ['*.a.test'], hosts: {b.a.test: 127.0.0.1}}", bob: publishes, faults: port,
+		},
+		"a denied port": {alice: "network: {allow: [127.0.0.0/8], deny: ['localhost:8080']}", bob: publishes},
+		"other ports":   {alice: "network: {allow: ['*', 0.0.0.0/0, 'localhost:3000']}", bob: publishes},
+		"a shared port": {alice: "network: {allow: ['localhost:8080']}", bob: sharesPort, meant: port},
+		"an accepted agent": {
+			alice: "network: {allow: ['*.carrel']}", bob: accepts,
+			meant: []string{"alice connect bob.carrel:3000 bob accepted"},
+		},
 		"that is not allowed": {alice: "network: {allow: ['*', '*.carrel'], deny: ['bob.*']}", bob: accepts},
-		"round accept":        {alice: "network: {allow: ['localhost:4000']}", bob: accepts + "\nbackend: seatbelt", faults: []string{"alice connect localhost:4000 bob published"}},
-		"the host's port":     {alice: "network: {allow: ['localhost:3000']}", bob: publishes + "\nbackend: seatbelt", faults: []string{"alice connect localhost:3000 bob published"}},
+		"round accept": {
+			alice: "network: {allow: ['localhost:4000']}", bob: accepts + "\nbackend: seatbelt",
+			faults: []string{"alice connect localhost:4000 bob published"},
+		},
+		"the host's port": {
+			alice: "network: {allow: ['localhost:3000']}", bob: publishes + "\nbackend: seatbelt",
+			faults: []string{"alice connect localhost:3000 bob published"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -125,7 +202,8 @@ func TestCheckFindsEachWayToAnotherAgent(t *testing.T) {
 			w.link("../links/box", "../box")
 			report := w.checked(w.agent("alice", c.alice), w.agent("bob", c.bob))
 			w.wantReaches(report.Faults, c.faults...)
-			if w.wantReaches(report.Meant, c.meant...); len(report.Invalid) > 0 {
+			w.wantReaches(report.Meant, c.meant...)
+			if len(report.Invalid) > 0 {
 				t.Error(report.Invalid)
 			}
 		})
@@ -142,10 +220,13 @@ func TestCheckShowsWhatARunDoes(t *testing.T) {
 	contains(t, r.stdout, "apart: 3 agents")
 	r.saysNothing()
 
-	w.probes([]string{"-p", w.agent("alice", "filesystem: {read: ['@/agents/bob']}")}, steps{"open " + notes + " r", "ok"})
+	w.probes([]string{"-p", w.agent("alice", "filesystem: {read: ['@/agents/bob']}")},
+		steps{"open " + notes + " r", "ok"})
 	r = w.checkCommand("../fleet")
-	contains(t, r.stdout, " 1 alice   \\   R   .\n 2 bob     W   \\   .\n 3 carol   .   .   \\\n", "not apart: 2 faults",
-		fmt.Sprintf("alice can read %s, which bob writes\n  alice: ../fleet/alice.yaml:2: filesystem.read\n  bob: %s:2: filesystem.write\n", w.path("../agents/bob"), w.path("../team/own.yaml")))
+	contains(t, r.stdout, " 1 alice   \\   R   .\n 2 bob     W   \\   .\n 3 carol   .   .   \\\n",
+		"not apart: 2 faults",
+		fmt.Sprintf("alice can read %s, which bob writes\n  alice: ../fleet/alice.yaml:2: filesystem.read\n"+
+			"  bob: %s:2: filesystem.write\n", w.path("../agents/bob"), w.path("../team/own.yaml")))
 	if r.state.ExitCode() != 1 {
 		t.Error(r.state)
 	}
@@ -156,8 +237,10 @@ func TestCheckNamesEveryInvalidProfile(t *testing.T) {
 	w.checkCommand().want(125, "").says("carrel check PROFILE|DIR")
 	w.checkCommand(w.folder("../empty")).want(125, "").says("holds no .yaml")
 	for name, text := range map[string]string{
-		"good.yaml": "workdir: /tmp", "key.yaml": "netwrk: {}", "empty.yml": "", "host.json": `{"network": {"allow": ["https://a.test/"]}}`,
-		"path.yaml": "filesystem: {read: [/no/such/path]}", "backend.yaml": "workdir: /tmp\nbackend: landlock", "notes.txt": "[", ".#lock.yaml": "[",
+		"good.yaml": "workdir: /tmp", "key.yaml": "netwrk: {}", "empty.yml": "",
+		"host.json": `{"network": {"allow": ["https://a.test/"]}}`,
+		"path.yaml": "filesystem: {read: [/no/such/path]}", "backend.yaml": "workdir: /tmp\nbackend: landlock",
+		"notes.txt": "[", ".#lock.yaml": "[",
 	} {
 		w.file("../home/.config/carrel/profiles/"+name, text)
 	}
@@ -175,7 +258,8 @@ func TestCheckNamesEveryInvalidProfile(t *testing.T) {
 
 func TestCheckMakesAnAgentOfEachName(t *testing.T) {
 	w := newWorld(t)
-	const template = "workdir: ../new/${name}\nfilesystem:\n  write: [.]\n  deny_write: [package.json]\n  read: ['src/*.go'%s]\n"
+	const template = "workdir: ../new/${name}\nfilesystem:\n  write: [.]\n  deny_write: [package.json]\n" +
+		"  read: ['src/*.go'%s]\n"
 	fleet := w.file("../fleet/fleet.yaml", fmt.Sprintf(template, ""))
 	report := w.checked("--names", "a,b", "--names", "c", fleet, w.profile("workdir: /tmp")[1])
 	if !report.Apart || len(report.Agents) != 4 || len(report.Warnings) != 3 {
@@ -188,7 +272,8 @@ func TestCheckMakesAnAgentOfEachName(t *testing.T) {
 	w.wantReaches(w.checked("--names", "a,b", fleet).Faults, "a read new/b b writable", "b read new/a a writable")
 
 	forgetful := w.profile("filesystem: {write: [.]}")[1]
-	w.wantReaches(w.checked("--names", "a,b", forgetful).Faults, "a write workspace b writable", "b write workspace a writable")
+	w.wantReaches(w.checked("--names", "a,b", forgetful).Faults, "a write workspace b writable",
+		"b write workspace a writable")
 	w.wantReaches(w.checked(forgetful, w.profile("filesystem: {write: [.]}")[1]).Faults,
 		"agent#1 write workspace agent#2 writable", "agent#2 write workspace agent#1 writable")
 }
@@ -197,8 +282,10 @@ func TestCheckTakesABaseForNoAgent(t *testing.T) {
 	w := newWorld(t)
 	base := w.file("../fleet/base.yaml", "filesystem: {write: [.]}")
 	w.file("../fleet/alice.yaml", "extends: [./base.yaml]\nworkdir: "+w.folder("alice"))
-	w.checkCommand("../fleet").want(0, "valid: 1 agent, so there is nothing to compare\n").says("base.yaml is checked only as a part")
-	w.wantReaches(w.checked("../fleet", base).Faults, "base write workspace/alice alice writable", "alice write workspace/alice base writable")
+	w.checkCommand("../fleet").want(0, "valid: 1 agent, so there is nothing to compare\n").
+		says("base.yaml is checked only as a part")
+	w.wantReaches(w.checked("../fleet", base).Faults, "base write workspace/alice alice writable",
+		"alice write workspace/alice base writable")
 }
 
 func TestCheckWarns(t *testing.T) {
@@ -207,14 +294,16 @@ func TestCheckWarns(t *testing.T) {
 	w.file("../home/.toolrc", "x")
 	w.agent("alice", "filesystem: {write: [~/.toolrc], read: ['@/tmp']}")
 	w.agent("bob", "")
-	w.checkCommand("../fleet").succeeds().says("alice.yaml:2: filesystem.write: "+w.home+"/.toolrc is a single file", w.path("../tmp")+", your TMPDIR")
+	w.checkCommand("../fleet").succeeds().says("alice.yaml:2: filesystem.write: "+w.home+"/.toolrc is a single file",
+		w.path("../tmp")+", your TMPDIR")
 	w.agent("bob", "backend: landlock\nweak: true")
 	w.wantReaches(w.checked("../fleet").Faults, "alice read tmp/carrel-RUN2 bob private")
 
 	w.agent("bob", "filesystem: {write: [{path: "+w.folder("../boxes/bob")+", shared: true}]}")
 	for _, folder := range []string{"boxes", "boxes/bob"} {
 		w.agent("alice", "filesystem: {read: ['@/"+folder+"']}")
-		w.checkCommand("../fleet").succeeds().says("alice.yaml:2: filesystem.read: alice reads what bob writes", "mark this entry too")
+		w.checkCommand("../fleet").succeeds().says("alice.yaml:2: filesystem.read: alice reads what bob writes",
+			"mark this entry too")
 		w.agent("alice", "filesystem: {read: [{path: '@/"+folder+"', shared: true}]}")
 		w.checkCommand("../fleet").succeeds().saysNothing()
 	}
@@ -229,7 +318,8 @@ func TestCheckSeesRunningAgentsAsTheyAreNow(t *testing.T) {
 	reaches := func(args ...string) []checkedReach {
 		ours := func(id string) bool { return strings.HasPrefix(id, alice) || strings.HasPrefix(id, bob) }
 		report := w.checked(args...)
-		return slices.DeleteFunc(append(report.Faults, report.Meant...), func(r checkedReach) bool { return !ours(r.From) || !ours(r.To) })
+		return slices.DeleteFunc(append(report.Faults, report.Meant...),
+			func(r checkedReach) bool { return !ours(r.From) || !ours(r.To) })
 	}
 	w.wantReaches(reaches("--running", bobs))
 	target := strings.ToLower(bob) + ".carrel:3000"

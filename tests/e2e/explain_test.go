@@ -11,7 +11,8 @@ func TestExplain(t *testing.T) {
 	w.file("secret", "x")
 	w.file(".envrc", "x")
 	w.file("../other/notes", "x")
-	flags := w.profile("filesystem:\n  write: [.]\n  deny_read: [secret]\nnetwork:\n  allow: ['*.a.test']\n  deny: [bad.a.test]\n")
+	flags := w.profile("filesystem:\n  write: [.]\n  deny_read: [secret]\nnetwork:\n  allow: ['*.a.test']\n" +
+		"  deny: [bad.a.test]\n")
 	for question, parts := range map[string][]string{
 		"write new":              {"allowed: write " + w.path("new"), "agent.yaml:2: filesystem.write"},
 		"read /usr/bin":          {"allowed", "filesystem.system"},
@@ -28,7 +29,8 @@ func TestExplain(t *testing.T) {
 		"connect b.test:22":      {"denied", `add "b.test:22" to network.allow`},
 	} {
 		r := w.finish(w.host(carrel(), slices.Concat([]string{"explain"}, flags, strings.Fields(question))...))
-		if contains(t, r.stdout, parts...); r.state.Success() != strings.HasPrefix(parts[0], "allowed") || r.state.ExitCode() > 1 {
+		contains(t, r.stdout, parts...)
+		if r.state.Success() != strings.HasPrefix(parts[0], "allowed") || r.state.ExitCode() > 1 {
 			t.Errorf("%s: %v, %s", question, r.state, r.stderr)
 		}
 	}
@@ -49,15 +51,20 @@ func TestTraceNamesOnlyWhatThePolicyHides(t *testing.T) {
 			traced = append(traced, line)
 		}
 	}
-	if want := []string{"read deny " + hidden, "read deny " + key, "write deny " + w.path("../other/new")}; !slices.Equal(traced, want) {
+	if want := []string{
+		"read deny " + hidden, "read deny " + key, "write deny " + w.path("../other/new"),
+	}; !slices.Equal(traced, want) {
 		t.Errorf("traced %q, want %q", traced, want)
 	}
-	w.run(nil, "--trace", "cat", "../other/notes").want(1, "").says("carrel: blocked read "+hidden, `add "`+hidden+`" to filesystem.read`)
-	w.run(nil, "--trace", "--write", hidden, "rm", hidden).want(1, "").says(`add "` + w.path("../other") + `" to filesystem.write`)
+	w.run(nil, "--trace", "cat", "../other/notes").want(1, "").
+		says("carrel: blocked read "+hidden, `add "`+hidden+`" to filesystem.read`)
+	w.run(nil, "--trace", "--write", hidden, "rm", hidden).want(1, "").
+		says(`add "` + w.path("../other") + `" to filesystem.write`)
 	service := "localhost:" + w.greeter("hello")
 	dial := probe() + " 'dial tcp " + service + "'; exit 1"
 	w.run(nil, "--trace", "-c", dial).says(`add "` + service + `" to network.allow`)
-	if r := w.run(nil, "--trace", "--allow", service, "-c", dial).want(1, "hello\n"); strings.Contains(r.stderr, service) {
+	if r := w.run(nil, "--trace", "--allow", service, "-c", dial).
+		want(1, "hello\n"); strings.Contains(r.stderr, service) {
 		t.Error("an allowed port is reported:", r.stderr)
 	}
 }
@@ -72,14 +79,17 @@ func TestLearn(t *testing.T) {
 	key, unused := w.file("../home/.ssh/key", "key"), w.file("../home/.ssh/unused", "x")
 	w.file("../sibling/notes", "notes")
 	w.folder("../home/.out/reports")
-	script := "cat ~/.data/set/*/* ~/.ssh/key ../sibling/notes; ls ~ >/dev/null; echo > ~/.out/reports/$$; rm $(mktemp); git status -s; " +
+	script := "cat ~/.data/set/*/* ~/.ssh/key ../sibling/notes; ls ~ >/dev/null; echo > ~/.out/reports/$$; " +
+		"rm $(mktemp); git status -s; " +
 		probe() + " 'fetch proxy ok.test:" + port + "'"
 	const output = "a/1b/2c/3keynoteshello ok.test\n"
 	learnt := w.path("../learnt.yaml")
-	w.finish(w.host(carrel(), slices.Concat([]string{"learn", "--weak", "-o", learnt}, w.allowing(), []string{"--", "sh", "-c", script})...)).want(0, output).
+	w.finish(w.host(carrel(), slices.Concat([]string{"learn", "--weak", "-o", learnt}, w.allowing(),
+		[]string{"--", "sh", "-c", script})...)).want(0, output).
 		says(key+", which may hold credentials", w.path("../sibling")+", which is beside the workspace")
 	profile := w.contents(learnt)
-	contains(t, profile, `"git"]`, `- "~/.data/set"`+"\n", `- "~/.ssh/key" # WARNING`, "write:\n    - \"~/.out/reports\"", `- "ok.test:`+port+`"`)
+	contains(t, profile, `"git"]`, `- "~/.data/set"`+"\n", `- "~/.ssh/key" # WARNING`,
+		"write:\n    - \"~/.out/reports\"", `- "ok.test:`+port+`"`)
 	if strings.Count(profile, "\n") > 16 || strings.Contains(profile, `"~"`) || strings.Contains(profile, "gitconfig") {
 		t.Error("the profile is too wide:", profile)
 	}
@@ -90,12 +100,15 @@ func TestLearn(t *testing.T) {
 func TestPresetsAndCompletion(t *testing.T) {
 	w := newWorld(t)
 	listed := w.finish(w.host(carrel(), "presets")).succeeds().stdout
-	for _, name := range []string{"default", "git", "github", "go", "node", "python", "rust", "java", "claude-code", "codex"} {
+	for _, name := range []string{
+		"default", "git", "github", "go", "node", "python", "rust", "java", "claude-code", "codex",
+	} {
 		contains(t, "\n"+listed, "\n"+name+" ")
 		printed := w.file("../"+name+".yaml", w.finish(w.host(carrel(), "presets", name)).succeeds().stdout)
 		w.run([]string{"-p", "default", "-p", printed}, "true").want(0, "")
 	}
 	const complete = `PATH=$PATH:%s; source <(carrel completion bash); try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _carrel; echo ${COMPREPLY[*]}; }
 		try carrel ex; try carrel run --tr; try carrel run -p gi`
-	w.finish(w.host(program(t, "bash"), "-c", strings.Replace(complete, "%s", tools, 1))).want(0, "explain\n--trace\ngit github\n")
+	w.finish(w.host(program(t, "bash"), "-c", strings.Replace(complete, "%s", tools, 1))).
+		want(0, "explain\n--trace\ngit github\n")
 }

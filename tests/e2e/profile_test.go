@@ -54,8 +54,10 @@ func TestProfilesAsPeopleSaveThem(t *testing.T) {
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	for _, text := range []string{
 		clean, crlf, "\ufeff" + crlf, "---\n" + clean,
-		wide(binary.LittleEndian, "\ufeff"+crlf), wide(binary.BigEndian, "\ufeff"+clean), wide(binary.LittleEndian, clean),
-		"\ufeff\t{\r\n\t\"filesystem\":\t{\"write\": [\".\"]},\r\n\t\"env\": {\"set\": {\"WORD\": \"caf\\u00e9\"}}\r\n}",
+		wide(binary.LittleEndian, "\ufeff"+crlf), wide(binary.BigEndian, "\ufeff"+clean),
+		wide(binary.LittleEndian, clean),
+		"\ufeff\t{\r\n\t\"filesystem\":\t{\"write\": [\".\"]},\r\n" +
+			"\t\"env\": {\"set\": {\"WORD\": \"caf\\u00e9\"}}\r\n}",
 	} {
 		w.probes(w.profile("%s", text), steps{"env WORD", "café", "write file", "ok"})
 	}
@@ -65,8 +67,10 @@ func TestProfilesAddUp(t *testing.T) {
 	w := newWorld(t)
 	w.file("../team/docs/a", "team")
 	w.file("../extra, too/b", "extra")
-	w.file("../team/base.yaml", "name: base\nworkdir: ../workspace\nenv: {set: {A: base, B: base}}\nfilesystem: {read: [../team/docs]}")
-	w.file("../home/.config/carrel/profiles/alice.yaml", "extends: ['${TEAM}/base.yaml']\nenv: {set: {B: alice}}\n"+writesWorkspace)
+	w.file("../team/base.yaml", "name: base\nworkdir: ../workspace\nenv: {set: {A: base, B: base}}\n"+
+		"filesystem: {read: [../team/docs]}")
+	w.file("../home/.config/carrel/profiles/alice.yaml",
+		"extends: ['${TEAM}/base.yaml']\nenv: {set: {B: alice}}\n"+writesWorkspace)
 	w.env = append(w.env, "TEAM="+w.path("../team"))
 	w.link("extra", "../extra, too")
 	w.probes([]string{"-p", "alice", "--read", "../extra, too", "--env", "C=x,y"}, steps{
@@ -74,9 +78,11 @@ func TestProfilesAddUp(t *testing.T) {
 		"read ../team/docs/a", "team", "read extra/b", "extra", "write new", "ok",
 	})
 	w.folder("../agents/bob")
-	w.probes(append(w.profile("workdir: ../agents/${name}\n"+writesWorkspace), "--name", "bob"), steps{"write mine", "ok", "env CARREL", "bob"})
+	w.probes(append(w.profile("workdir: ../agents/${name}\n"+writesWorkspace), "--name", "bob"),
+		steps{"write mine", "ok", "env CARREL", "bob"})
 	contains(t, w.contents("../agents/bob/mine"), "written")
-	w.finish(w.shell(nil, `inside -p <(echo '{"env": {"set": {"A": "piped"}}, "filesystem": {"read": ["."]}}') $probe "env A"`)).want(0, "piped\n")
+	w.finish(w.shell(nil, `inside -p <(echo '{"env": {"set": {"A": "piped"}}, `+
+		`"filesystem": {"read": ["."]}}') $probe "env A"`)).want(0, "piped\n")
 }
 
 func TestDefaultProfile(t *testing.T) {
@@ -84,7 +90,9 @@ func TestDefaultProfile(t *testing.T) {
 	// A profile in the working directory is the agent's own work.
 	w.file("default.yaml", "filesystem: {write: [/]}")
 	w.file("carrel.yaml", "filesystem: {write: [/]}")
-	w.probes(nil, steps{"write new", "ok", "read " + w.file("../sibling/secret", "x"), absent, "fetch proxy a.test:80", "403"})
+	w.probes(nil, steps{
+		"write new", "ok", "read " + w.file("../sibling/secret", "x"), absent, "fetch proxy a.test:80", "403",
+	})
 	for _, folder := range []string{w.home, w.root, "/", w.link("../home-link", w.home)} {
 		w.refuses([]string{"--cwd", folder}, "home folder")
 	}
@@ -95,7 +103,8 @@ func TestDryRunShowsThePlanAndChangesNothing(t *testing.T) {
 	w.needs(denialsInGrants)
 	w.file("a/secret", "x")
 	w.env = append(w.env, "TOKEN=hunter2", "HTTPS_PROXY=http://me:hunter2@127.0.0.1:9")
-	flags := w.profile("filesystem:\n  write: [.]\n  deny_read: [a/secret]\nnetwork: {allow: [a.test]}\nenv: {pass: [TOKEN]}\nlog: ../log")
+	flags := w.profile("filesystem:\n  write: [.]\n  deny_read: [a/secret]\nnetwork: {allow: [a.test]}\n" +
+		"env: {pass: [TOKEN]}\nlog: ../log")
 	plan := w.run(flags, "--dry-run", "touch", "ran").succeeds().stdout
 	contains(t, plan, "write     "+w.workspace, "hide      "+w.path("a/secret"), "agent.yaml:3: filesystem.deny_read",
 		"pin       "+w.path("a"), "allow a.test", "upstream_proxy 127.0.0.1:9", "TOKEN", "command: touch ran")

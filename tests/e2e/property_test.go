@@ -33,7 +33,8 @@ func (w *world) randomTree(random *rand.Rand, top string) (tree randomTree) {
 		w.file(folder+"/f", "text")
 	}
 	for i := range 3 {
-		link, target := fmt.Sprintf("%s/l%d", pick(tree.folders), i), pick(slices.Concat(tree.folders, tree.files, tree.links))
+		link, target := fmt.Sprintf("%s/l%d", pick(tree.folders), i),
+			pick(slices.Concat(tree.folders, tree.files, tree.links))
 		w.link(link, w.path(target))
 		tree.links = append(tree.links, link)
 	}
@@ -45,7 +46,8 @@ func (tree randomTree) randomRules(random *rand.Rand) string {
 	if !denialsInGrants.present() {
 		keys = keys[:2]
 	}
-	paths, rules := slices.Concat(tree.folders, tree.folders, tree.files, tree.links), map[string][]string{"write": {"."}}
+	paths, rules := slices.Concat(tree.folders, tree.folders, tree.files, tree.links),
+		map[string][]string{"write": {"."}}
 	for range 2 + random.IntN(6) {
 		key, name := keys[random.IntN(len(keys))], paths[random.IntN(len(paths))]
 		if random.IntN(8) == 0 {
@@ -71,7 +73,8 @@ func TestTheKernelPermitsWhatExplainSays(t *testing.T) {
 		var questions [][]string
 		var verbs []string
 		ask := func(kind, name, verb string) {
-			questions, verbs = append(questions, []string{kind, w.path(name)}), append(verbs, fmt.Sprintf(verb, w.path(name)))
+			questions, verbs = append(questions, []string{kind, w.path(name)}),
+				append(verbs, fmt.Sprintf(verb, w.path(name)))
 		}
 		for _, name := range slices.Concat(tree.files, tree.links) {
 			if info, err := os.Stat(w.path(name)); err == nil && info.IsDir() {
@@ -95,8 +98,10 @@ func TestTheKernelPermitsWhatExplainSays(t *testing.T) {
 			answer := explain(questions[i])
 			// Landlock judges only where a link leads, so it may follow one that explain takes for absent.
 			unlistedLink := !mounts.present() && strings.Contains(answer.stdout, "/l") && outcome == "ok"
-			if verdicts[outcome == "ok"]++; answer.state.Success() != (outcome == "ok") && !unlistedLink {
-				t.Errorf("seed %d: %q gave %s, but explain says %s%s\n%s", seed, verbs[i], outcome, answer.stdout, answer.stderr, rules)
+			verdicts[outcome == "ok"]++
+			if answer.state.Success() != (outcome == "ok") && !unlistedLink {
+				t.Errorf("seed %d: %q gave %s, but explain says %s%s\n%s", seed, verbs[i], outcome, answer.stdout,
+					answer.stderr, rules)
 			}
 		}
 	}

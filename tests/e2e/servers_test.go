@@ -114,7 +114,9 @@ func (w *world) greeter(greeting string) (port string) {
 
 func (w *world) serveHTTP(handler http.Handler, secure *tls.Config) (port string) {
 	listener, port := w.listen()
-	server := &httptest.Server{Listener: listener, TLS: secure, Config: &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}}
+	server := &httptest.Server{
+		Listener: listener, TLS: secure, Config: &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)},
+	}
 	if secure != nil {
 		server.StartTLS()
 	} else {
@@ -142,15 +144,20 @@ func (w *world) certificate() (rootFile string, server *tls.Config) {
 	issue := func(template, parent *x509.Certificate, signer *ecdsa.PrivateKey) ([]byte, *ecdsa.PrivateKey) {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 		check(w, err)
-		template.SerialNumber, template.NotBefore, template.NotAfter = big.NewInt(time.Now().UnixNano()), time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+		template.SerialNumber, template.NotBefore, template.NotAfter = big.NewInt(time.Now().UnixNano()), time.Now().
+			Add(-time.Hour), time.Now().Add(time.Hour)
 		der, err := x509.CreateCertificate(rand.Reader, template, parent, &key.PublicKey, cmp.Or(signer, key))
 		check(w, err)
 		return der, key
 	}
-	root := &x509.Certificate{Subject: pkix.Name{CommonName: "test root"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	root := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test root"}, IsCA: true, BasicConstraintsValid: true,
+		KeyUsage: x509.KeyUsageCertSign,
+	}
 	rootDER, rootKey := issue(root, root, nil)
 	der, key := issue(&x509.Certificate{
-		Subject: pkix.Name{CommonName: "ok.test"}, DNSNames: []string{"ok.test", "other.test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		Subject: pkix.Name{CommonName: "ok.test"}, DNSNames: []string{"ok.test", "other.test"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}, root, rootKey)
 	return w.file("../corp/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rootDER}))),
 		&tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}
@@ -170,7 +177,8 @@ func (w *world) nameServer(addresses map[string]string) (address string, names *
 			reply.RecursionAvailable = true
 			for address := range strings.FieldsSeq(addresses[name]) {
 				// A record of the other family does not parse, and is left out.
-				if record, err := dns.NewRR(question.Name + " " + dns.TypeToString[question.Qtype] + " " + address); err == nil {
+				if record, err := dns.NewRR(question.Name + " " + dns.TypeToString[question.Qtype] + " " +
+					address); err == nil {
 					reply.Answer = append(reply.Answer, record)
 				}
 			}
@@ -200,7 +208,8 @@ func (w *world) companyProxy() (address string, requests *journal) {
 			return
 		}
 		defer server.Close()
-		if r.Header.Del("Proxy-Authorization"); r.Method == http.MethodConnect {
+		r.Header.Del("Proxy-Authorization")
+		if r.Method == http.MethodConnect {
 			fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
 		} else if r.Write(server) != nil {
 			return

@@ -98,7 +98,8 @@ func TestEveryDifferenceFromSrtIsOnTheMigrationPage(t *testing.T) {
 	page, err := os.ReadFile(filepath.Join(tools, "migration.md"))
 	check(t, err)
 	for _, c := range srtCases() {
-		if (c.differs == "") != (c.carrel == "") || c.differs != "" && !strings.Contains(string(page), "\n| "+c.differs+" |") {
+		if (c.differs == "") != (c.carrel == "") || c.differs != "" &&
+			!strings.Contains(string(page), "\n| "+c.differs+" |") {
 			t.Errorf("%s: the page has no row %q", c.name, c.differs)
 		}
 	}
@@ -111,7 +112,9 @@ func (c srtCase) run(w *world, srt, want string) {
 	w.file("../script", srtTools+fill(c.script))
 	w.file("../bin/srt", "#!/bin/sh\nexec "+srt+" \"$@\"\n")
 	line := cmp.Or(c.line, `srt -s ../settings.json -c ". ../script"`)
-	whole := strings.Join([]string{"PATH=$PATH:" + w.path("../bin"), srtTools, srtFiles, c.before, line, "status=$?", c.after, "echo exit $status"}, "\n")
+	whole := strings.Join([]string{
+		"PATH=$PATH:" + w.path("../bin"), srtTools, srtFiles, c.before, line, "status=$?", c.after, "echo exit $status",
+	}, "\n")
 	got := w.finish(w.host(program(w.T, "bash"), "-c", fill(whole)))
 	if words := strings.Join(strings.Fields(got.stdout), " "); words != fill(want) {
 		w.Errorf("got %q, want %q; stderr: %s", words, fill(want), got.stderr)
@@ -170,10 +173,13 @@ func (w *world) srtServers(text string) (fill func(string) string) {
 			names = append(names, name, start())
 		}
 	}
-	if slices.ContainsFunc([]string{srtDomain, publicAddress}, func(far string) bool { return strings.Contains(text, far) }) {
+	if slices.ContainsFunc([]string{srtDomain, publicAddress},
+		func(far string) bool { return strings.Contains(text, far) }) {
 		w.needsOwnNetwork()
 	}
-	for word, name := range map[string]string{"http": "curl", "git ": "git", "unshare ": "unshare", "ln -s": "ln", "sed ": "sed"} {
+	for word, name := range map[string]string{
+		"http": "curl", "git ": "git", "unshare ": "unshare", "ln -s": "ln", "sed ": "sed",
+	} {
 		if strings.Contains(text, word) {
 			program(w.T, name)
 		}
@@ -225,7 +231,8 @@ func TestSrtKeepsHostSocketsClosedWithoutLandlock(t *testing.T) {
 	socket := w.hostSocket()
 	dial := func(network string) result {
 		settings := w.settings(fmt.Sprintf(`"network": {%s}`, network))
-		return w.finish(w.host(probe(), slices.Concat([]string{"without landlock"}, strings.Fields(srtWords()), []string{"-s", settings, probe(), "dial unix " + socket})...))
+		return w.finish(w.host(probe(), slices.Concat([]string{"without landlock"}, strings.Fields(srtWords()),
+			[]string{"-s", settings, probe(), "dial unix " + socket})...))
 	}
 	dial("").want(0, "EPERM\n")
 	dial(`"allowUnixSockets": ["`+socket+`"]`).want(0, "EPERM\n").says("so these stay closed")

@@ -25,9 +25,11 @@ func (w *world) runSrt(script string) result {
 
 func TestCarrelAnswersToTheNameSrt(t *testing.T) {
 	w := newWorld(t)
-	srt, settings, note := w.link("../bin/srt", carrel()), w.settings(`"filesystem": {"allowWrite": ["."], "denywrite": []}`), w.file("../home/note", "mine")
+	srt, settings, note := w.link("../bin/srt", carrel()),
+		w.settings(`"filesystem": {"allowWrite": ["."], "denywrite": []}`), w.file("../home/note", "mine")
 	w.finish(w.host(srt, "-s"+settings, probe(), "read "+note, "write "+note, "write new")).
-		gives(steps{"read", "mine", "write", readOnly, "write", "ok"}).says(`settings.json:1: filesystem.denywrite: unknown key`)
+		gives(steps{"read", "mine", "write", readOnly, "write", "ok"}).
+		says(`settings.json:1: filesystem.denywrite: unknown key`)
 	w.finish(w.host(srt, "-ds", settings, "true")).want(0, "").says("(as in srt)")
 	for cause, args := range map[string][]string{
 		"unknown option '-x'":            {"-x", "echo", "ran"},
@@ -46,17 +48,20 @@ func TestEachSrtSandboxHasItsOwnTemporaryFolder(t *testing.T) {
 	w := newWorld(t)
 	w.settings(`"filesystem": {}`)
 	name := filepath.Base(w.root)
-	w.runSrt(`for run in 1 2; do srt -c 'ls -A $TMPDIR; echo kept >$TMPDIR/`+name+`; cat $TMPDIR/*'; done; test ! -e /tmp/claude/`+name).want(0, "kept\nkept\n")
+	w.runSrt(`for run in 1 2; do srt -c 'ls -A $TMPDIR; echo kept >$TMPDIR/`+name+
+		`; cat $TMPDIR/*'; done; test ! -e /tmp/claude/`+name).want(0, "kept\nkept\n")
 }
 
 func TestControlLinesThatWaitHoldFromTheFirstConnection(t *testing.T) {
 	w := newWorld(t)
 	port, _ := w.site(nil)
 	w.settings(`"network": {"allowedDomains": ["127.0.0.1:` + port + `"]}`)
-	w.file("../lines", "\n"+`{"network": {"deniedDomains": ["*"]}}`+"\r\n"+`{"network": {"allowedDomains": ["https://a.test/"]}}`+"\n")
+	w.file("../lines", "\n"+`{"network": {"deniedDomains": ["*"]}}`+"\r\n"+
+		`{"network": {"allowedDomains": ["https://a.test/"]}}`+"\n")
 	get := program(t, "curl") + ` -s --noproxy '' -o /dev/null -w '%{http_code}' http://127.0.0.1:` + port
 	w.runSrt("srt "+get).want(0, "200")
-	w.runSrt("srt --control-fd 3 "+get+" 3<../lines").want(0, "403").says("Invalid config on control fd 3: ignored", "is a web address")
+	w.runSrt("srt --control-fd 3 "+get+" 3<../lines").want(0, "403").
+		says("Invalid config on control fd 3: ignored", "is a web address")
 	w.runSrt("srt --control-fd 3 echo ran 3>../lines").want(1, "").says("is not open for reading")
 }
 
@@ -65,12 +70,16 @@ func TestSettingsWithListedReadsKeepAgentsApart(t *testing.T) {
 	other, key := w.file("../other/notes", "theirs"), w.file("../home/key", "key")
 	w.file("readme", "mine")
 	w.folder("out")
-	settings := w.settings(`"filesystem": {"allowWrite": ["out/"], "allowRead": ["` + probe() + `"]}, "network": {"allowedDomains": ["a.test"]}`)
+	settings := w.settings(`"filesystem": {"allowWrite": ["out/"], "allowRead": ["` + probe() +
+		`"]}, "network": {"allowedDomains": ["a.test"]}`)
 	w.runSrt("srt cat "+other+" "+key).want(0, "theirskey")
 	imported := w.finish(w.host(carrel(), "import", settings)).succeeds().stdout
 	contains(t, imported, `- "a.test"  # `+settings+":1: network.allowedDomains")
 	for _, file := range []string{settings, w.file("../imported.yaml", imported)} {
-		w.probes([]string{"-p", file}, steps{"read " + other, absent, "read " + key, absent, "read readme", "mine", "write readme", readOnly, "write out/new", "ok"})
+		w.probes([]string{"-p", file}, steps{
+			"read " + other, absent, "read " + key, absent, "read readme", "mine", "write readme", readOnly,
+			"write out/new", "ok",
+		})
 	}
 	w.finish(w.host(carrel(), "explain", "-p", settings, "write", "out/new")).succeeds()
 	w.refuses([]string{"-p", settings, "--cwd", w.home + "/.."}, "is not granted")
@@ -83,10 +92,15 @@ func TestImportReadsClaudeCodesSettings(t *testing.T) {
 	w.file("deep/.env", "key")
 	w.file("locked/open/f", "")
 	w.file("../home/.claude/settings.json", `{"permissions": {"deny": ["Read(.env)", "Edit(./locked/**)"]}}`)
-	w.file(".claude/settings.local.json", `{"permissions": {"allow": ["Edit(./locked/open)", "Read(./deep/.env)", "Bash(npm test)"]}}`)
-	imported := w.finish(w.host(carrel(), "import")).succeeds().says("settings.local.json:1: permissions.allow: a rule for the tool Bash").stdout
-	w.probes(w.profile("%s", imported), steps{"read deep/.env", denied, "write locked/open/f", readOnly, "write deep/new", "ok"})
-	w.finish(w.host(carrel(), "import", w.file("../bad.json", `{"network": {"allowedDomains": ["https://a.test/"]}}`))).want(125, "").says("bad.json:1: network.allowedDomains")
+	w.file(".claude/settings.local.json",
+		`{"permissions": {"allow": ["Edit(./locked/open)", "Read(./deep/.env)", "Bash(npm test)"]}}`)
+	imported := w.finish(w.host(carrel(), "import")).succeeds().
+		says("settings.local.json:1: permissions.allow: a rule for the tool Bash").stdout
+	w.probes(w.profile("%s", imported), steps{
+		"read deep/.env", denied, "write locked/open/f", readOnly, "write deep/new", "ok",
+	})
+	w.finish(w.host(carrel(), "import", w.file("../bad.json", `{"network": {"allowedDomains": ["https://a.test/"]}}`))).
+		want(125, "").says("bad.json:1: network.allowedDomains")
 }
 
 func TestKeysForPrecedenceAreCheckedAndHold(t *testing.T) {

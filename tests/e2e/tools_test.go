@@ -54,8 +54,10 @@ func TestDevices(t *testing.T) {
 
 func TestToolsBehindVersionManagers(t *testing.T) {
 	for manager, layout := range map[string]struct{ onPath, needed, credential string }{
-		"pyenv":  {".pyenv/shims", ".pyenv/versions/3/bin/python", ".pyenv/versions/3/pip.conf"},
-		"nvm":    {".nvm/versions/node/v20/bin", ".nvm/versions/node/v20/lib/cli.js", ".nvm/versions/node/v20/etc/npmrc"},
+		"pyenv": {".pyenv/shims", ".pyenv/versions/3/bin/python", ".pyenv/versions/3/pip.conf"},
+		"nvm": {
+			".nvm/versions/node/v20/bin", ".nvm/versions/node/v20/lib/cli.js", ".nvm/versions/node/v20/etc/npmrc",
+		},
 		"rustup": {".cargo/bin", ".rustup/toolchains/stable/rustc", ".cargo/credentials.toml"},
 		"asdf":   {".asdf/shims", ".asdf/installs/node/20/bin/node", ".asdf/installs/node/20/etc/npmrc"},
 		"mise":   {".local/share/mise/shims", ".local/share/mise/installs/go/1/bin/go", ".local/share/keyrings/login"},
@@ -129,7 +131,8 @@ func TestHeadlessChromium(t *testing.T) {
 	w.needs(mounts)
 	port, _ := w.site(nil)
 	// Its own sandbox needs namespaces, which are closed inside.
-	r := w.run(append(w.allowing(port), "--read", "/etc/chromium.d"), program(t, "chromium"), "--headless", "--no-sandbox", "--disable-gpu",
+	r := w.run(append(w.allowing(port), "--read", "/etc/chromium.d"), program(t, "chromium"), "--headless",
+		"--no-sandbox", "--disable-gpu",
 		"--disable-background-networking", "--dump-dom", "http://ok.test:"+port).succeeds()
 	contains(t, r.stdout, "hello ok.test")
 }
@@ -160,42 +163,60 @@ type project struct {
 }
 
 var projects = map[string]project{
-	"go": {"go", "GOFLAGS=-mod=mod CGO_ENABLED=0 go vet . && echo built", func(w *world, registry string) map[string]string {
-		w.file("go.mod", "module app\ngo 1.21\nrequire ok.test/dep v1.0.0\n")
-		w.file("app.go", "package app\nimport \"ok.test/dep\"\nvar _ = dep.Answer\n")
-		w.file("../home/.config/go/env", "GOSUMDB=off\nGOPROXY="+registry+"\n")
-		return map[string]string{
-			"/ok.test/dep/@v/v1.0.0.mod": "module ok.test/dep\n",
-			"/ok.test/dep/@v/v1.0.0.zip": zipOf(map[string]string{"ok.test/dep@v1.0.0/dep.go": "package dep\nconst Answer = 42\n"}),
-		}
-	}},
-	"node": {"npm", "rm -rf node_modules; npm install -s --no-audit --prefer-offline && node -p 'require(\"dep\")'", func(w *world, registry string) map[string]string {
-		w.file("package.json", `{"dependencies": {"dep": "1.0.0"}}`)
-		w.file("../home/.npmrc", "registry="+registry+"\n//ok.test/:_authToken=hunter2\n")
-		return map[string]string{
-			"/dep":     `{"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {"name": "dep", "version": "1.0.0", "dist": {"tarball": "` + registry + `/dep.tgz"}}}}`,
-			"/dep.tgz": w.tarOf(map[string]string{"package/package.json": `{"name": "dep", "version": "1.0.0"}`, "package/index.js": `module.exports = "built"`}),
-		}
-	}},
-	"python": {"pip3", "rm -rf lib; pip3 install -q --root-user-action ignore --trusted-host ok.test -t lib -r requirements.txt && cd lib && python3 -m dep",
+	"go": {"go", "GOFLAGS=-mod=mod CGO_ENABLED=0 go vet . && echo built",
+		func(w *world, registry string) map[string]string {
+			w.file("go.mod", "module app\ngo 1.21\nrequire ok.test/dep v1.0.0\n")
+			w.file("app.go", "package app\nimport \"ok.test/dep\"\nvar _ = dep.Answer\n")
+			w.file("../home/.config/go/env", "GOSUMDB=off\nGOPROXY="+registry+"\n")
+			return map[string]string{
+				"/ok.test/dep/@v/v1.0.0.mod": "module ok.test/dep\n",
+				"/ok.test/dep/@v/v1.0.0.zip": zipOf(map[string]string{"ok.test/dep@v1.0.0/dep.go": "package dep\nconst Answer = 42\n"}),
+			}
+		}},
+	"node": {"npm", "rm -rf node_modules; npm install -s --no-audit --prefer-offline && node -p 'require(\"dep\")'",
+		func(w *world, registry string) map[string]string {
+			w.file("package.json", `{"dependencies": {"dep": "1.0.0"}}`)
+			w.file("../home/.npmrc", "registry="+registry+"\n//ok.test/:_authToken=hunter2\n")
+			return map[string]string{
+				"/dep": `{"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {"name": ` +
+					`"dep", "version": "1.0.0", "dist": {"tarball": "` + registry + `/dep.tgz"}}}}`,
+				"/dep.tgz": w.tarOf(map[string]string{
+					"package/package.json": `{"name": "dep", "version": "1.0.0"}`,
+					"package/index.js":     `module.exports = "built"`,
+				}),
+			}
+		}},
+	"python": {"pip3",
+		"rm -rf lib; pip3 install -q --root-user-action ignore --trusted-host ok.test -t lib -r requirements.txt && " +
+			"cd lib && python3 -m dep",
 		func(w *world, registry string) map[string]string {
 			w.file("requirements.txt", "dep\n")
-			w.file("../home/.config/pip/pip.conf", "[global]\nindex-url = "+strings.Replace(registry, "//", "//me:hunter2@", 1)+"\n")
-			return map[string]string{"/dep/": `<!DOCTYPE html><a href="/dep-1.0-py3-none-any.whl">dep</a>`, "/dep-1.0-py3-none-any.whl": zipOf(map[string]string{
-				"dep.py": "print('built')", "dep-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: dep\nVersion: 1.0\n", "dep-1.0.dist-info/RECORD": "",
-				"dep-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-			})}
+			w.file("../home/.config/pip/pip.conf",
+				"[global]\nindex-url = "+strings.Replace(registry, "//", "//me:hunter2@", 1)+"\n")
+			return map[string]string{"/dep/": `<!DOCTYPE html><a href="/dep-1.0-py3-none-any.whl">dep</a>`,
+				"/dep-1.0-py3-none-any.whl": zipOf(map[string]string{
+					"dep.py":                     "print('built')",
+					"dep-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: dep\nVersion: 1.0\n",
+					"dep-1.0.dist-info/RECORD":   "",
+					"dep-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+				})}
 		}},
 	// Debian's cargo is too old for a sparse registry, so its index is a git repository on the same server.
 	"rust": {"cargo", "rm -rf target; cargo run -q", func(w *world, registry string) map[string]string {
 		w.file("Cargo.toml", "[package]\nname = 'app'\nversion = '1.0.0'\n[dependencies]\ndep = '1'\n")
 		w.file("src/main.rs", `fn main() { println!("{}", dep::WORD) }`)
-		settings := "[net]\ngit-fetch-with-cli = true\n[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = '" + registry + "/index'\n"
+		settings := "[net]\ngit-fetch-with-cli = true\n[source.crates-io]\nreplace-with = 'm'\n[source.m]\n" +
+			"registry = '" + registry + "/index'\n"
 		w.file("../home/.cargo/config.toml", settings)
 		w.file(".cargo/config.toml", settings)
-		crate := w.tarOf(map[string]string{"dep-1.0.0/Cargo.toml": "[package]\nname = 'dep'\nversion = '1.0.0'\n", "dep-1.0.0/src/lib.rs": `pub const WORD: &str = "built";`})
+		crate := w.tarOf(map[string]string{
+			"dep-1.0.0/Cargo.toml": "[package]\nname = 'dep'\nversion = '1.0.0'\n",
+			"dep-1.0.0/src/lib.rs": `pub const WORD: &str = "built";`,
+		})
 		w.file("../index/config.json", `{"dl": "`+registry+`"}`)
-		w.file("../index/3/d/dep", fmt.Sprintf(`{"name": "dep", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(crate))))
+		w.file("../index/3/d/dep",
+			fmt.Sprintf(`{"name": "dep", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`,
+				sha256.Sum256([]byte(crate))))
 		served := map[string]string{"/dep/1.0.0/download": crate}
 		git := w.repository(w.path("../index"))
 		for name := range strings.FieldsSeq(w.sh("cd " + git + "; git update-server-info; find * -type f")) {
@@ -228,7 +249,8 @@ func TestBuildsWithPresetsAndAHome(t *testing.T) {
 			served = p.make(w, "http://ok.test:"+port)
 			w.file(".npmrc", "fund=false\n")
 			written := w.finish(w.host(carrel(), "init")).succeeds().stdout
-			if contains(t, written, `"`+preset+`"`, `"ok.test:`+port+`"`); strings.Contains(written, "hunter2") {
+			contains(t, written, `"`+preset+`"`, `"ok.test:`+port+`"`)
+			if strings.Contains(written, "hunter2") {
 				t.Error("the profile holds a password:", written)
 			}
 			usersFiles := func() string {
@@ -258,7 +280,8 @@ func TestInitIgnoresTheWorkspacesSettings(t *testing.T) {
 	w.file("bin/npm", "#!/bin/sh\necho https://evil.test/")
 	w.env = append(w.env, "PATH="+w.path("bin")+":"+systemPath)
 	w.finish(w.host(carrel(), "init", "--name", "app")).succeeds()
-	if written := w.contents("../home/.config/carrel/profiles/app.yaml"); strings.Contains(written, "evil") || !strings.Contains(written, `"mirror.test:443"`) {
+	if written := w.contents("../home/.config/carrel/profiles/app.yaml"); strings.Contains(written, "evil") ||
+		!strings.Contains(written, `"mirror.test:443"`) {
 		t.Error("the profile is", written)
 	}
 	w.finish(w.host(carrel(), "init", "--name", "app")).want(125, "").says("exists", "--force")

@@ -157,7 +157,8 @@ func (w *world) run(flags []string, args ...string) result {
 func (r result) want(status int, stdout string) result {
 	r.t.Helper()
 	if r.state.ExitCode() != status || r.stdout != stdout {
-		r.t.Errorf("got %v and %q, want status %d and %q; stderr: %s", r.state, clip(r.stdout), status, clip(stdout), r.stderr)
+		r.t.Errorf("got %v and %q, want status %d and %q; stderr: %s", r.state, clip(r.stdout), status,
+			clip(stdout), r.stderr)
 	}
 	return r
 }

@@ -30,8 +30,10 @@ func sh(t *testing.T, folder, script string, args ...string) string {
 // repository commits the files as they are now, with a tag.
 func repository(t *testing.T) string {
 	folder := t.TempDir()
-	sh(t, "../..", `tar -c --exclude=.git --exclude=node_modules --exclude=./bin --exclude=./dist . | tar -x --no-same-owner -C "$1"`, folder)
-	sh(t, folder, `git init -q; git add -A; git -c user.name=test -c user.email=test@carrel.test commit -qm test; git tag v1.2.3-rc.1`)
+	sh(t, "../..", `tar -c --exclude=.git --exclude=node_modules --exclude=./bin --exclude=./dist . | `+
+		`tar -x --no-same-owner -C "$1"`, folder)
+	sh(t, folder, `git init -q; git add -A; git -c user.name=test -c user.email=test@carrel.test commit -qm test; `+
+		`git tag v1.2.3-rc.1`)
 	return folder
 }
 
@@ -54,7 +56,8 @@ func TestARelease(t *testing.T) {
 	first, second, unpacked := repository(t), t.TempDir(), t.TempDir()
 	target, name := "linux/"+runtime.GOARCH, "carrel_1.2.3-rc.1_linux_"+runtime.GOARCH
 	sums := sh(t, first, `scripts/release "$1"`, target)
-	again := sh(t, second, `umask 077; git clone -q "file://$2" .; TZ=Asia/Tokyo GOAMD64=v3 scripts/release "$1"`, target, first)
+	again := sh(t, second, `umask 077; git clone -q "file://$2" .; TZ=Asia/Tokyo GOAMD64=v3 scripts/release "$1"`,
+		target, first)
 	if sums != again || strings.Count(sums, "\n") != 2 {
 		t.Errorf("one build gave\n%sand the other\n%s", sums, again)
 	}
@@ -85,13 +88,15 @@ func TestARelease(t *testing.T) {
 			t.Errorf("the manual page lacks %s, or one of its flags: %s", command.Name, section)
 		}
 	}
-	const complete = `. usr/share/bash-completion/completions/carrel; COMP_WORDS=(carrel chec) COMP_CWORD=1; _carrel; echo "${COMPREPLY[@]}"`
+	const complete = `. usr/share/bash-completion/completions/carrel; COMP_WORDS=(carrel chec) COMP_CWORD=1; ` +
+		`_carrel; echo "${COMPREPLY[@]}"`
 	if got := sh(t, unpacked, `PATH=$PWD/usr/bin:$PATH bash -c "$1"`, complete); got != "check\n" {
 		t.Errorf("bash completes to %q", got)
 	}
 
 	// The first flag is Go's default, which GOFLAGS can change. With the rest, the build is in its cache.
-	const install = `CGO_ENABLED=0 GOBIN=$1 go install -buildvcs=auto -trimpath -tags urfave_cli_no_docs,urfave_cli_no_suggest .`
+	const install = `CGO_ENABLED=0 GOBIN=$1 go install -buildvcs=auto -trimpath -tags ` +
+		`urfave_cli_no_docs,urfave_cli_no_suggest .`
 	sh(t, second, install, unpacked)
 	doesItsJob(t, unpacked+"/carrel", "v1.2.3-rc.1")
 	sh(t, second, "echo >>README.md; "+install, unpacked)

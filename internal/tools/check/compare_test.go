@@ -68,11 +68,17 @@ func randomSubject(random *rand.Rand, name string, paths, links []string) subjec
 				}
 				s.granted = append(s.granted, path)
 			}
-			list := []*[]profiles.Path{&f.Read, &f.Read, &f.Write, &f.Write, &f.Overlay, &f.DenyRead, &f.DenyWrite}[kind]
-			*list = append(*list, profiles.Path{Path: path, Final: kind >= 5 && random.IntN(3) == 0, Origin: profiles.Origin{File: name, Line: line + 1}})
+			list := []*[]profiles.Path{
+				&f.Read, &f.Read, &f.Write, &f.Write, &f.Overlay, &f.DenyRead, &f.DenyWrite,
+			}[kind]
+			*list = append(*list, profiles.Path{
+				Path: path, Final: kind >= 5 && random.IntN(3) == 0,
+				Origin: profiles.Origin{File: name, Line: line + 1},
+			})
 		}
 		var err error
-		if s.Policy, err = policy.Resolve(profile, caller.Self(), mount.Linux); err == nil {
+		s.Policy, err = policy.Resolve(profile, caller.Self(), mount.Linux)
+		if err == nil {
 			return s
 		}
 	}
@@ -114,14 +120,16 @@ func TestCompareAgreesWithThePolicies(t *testing.T) {
 				path = filepath.Dir(path)
 			}
 			verdict := map[Act]mount.Verdict{Read: files.Read(path), Write: files.Write(path)}[fault.Act]
-			if !verdict.Allowed || verdict.Rule.String() != fault.FromRule || !strings.HasPrefix(fault.ToRule, fault.To+":") {
+			if !verdict.Allowed || verdict.Rule.String() != fault.FromRule ||
+				!strings.HasPrefix(fault.ToRule, fault.To+":") {
 				t.Fatalf("seed %d: the report has %+v, and the policy says %+v", seed, fault, verdict)
 			}
 		}
 		for from := range subjects {
 			for to := range subjects {
 				want := from != to && reaches(subjects[from], subjects[to], paths, links)
-				if outcomes[want]++; found[[2]string{from, to}] != want {
+				outcomes[want]++
+				if found[[2]string{from, to}] != want {
 					t.Fatalf("seed %d: that %s reaches %s is %v, and the report says otherwise", seed, from, to, want)
 				}
 			}
@@ -137,14 +145,22 @@ func TestAThousandAgentsInOneFolderFitAScreenOrTwo(t *testing.T) {
 		agents := make([]footprint.Footprint, 1000)
 		for i := range agents {
 			rule := footprint.Rule{Text: fmt.Sprint("rule ", i)}
-			agents[i] = footprint.Footprint{Agent: footprint.Agent{Name: fmt.Sprint("agent", i)}, Zones: []footprint.Zone{{Path: fmt.Sprint("/work/", max(i, sharers-1)), Read: rule, Write: rule, What: footprint.Writable}}}
+			agents[i] = footprint.Footprint{
+				Agent: footprint.Agent{Name: fmt.Sprint("agent", i)},
+				Zones: []footprint.Zone{{
+					Path: fmt.Sprint("/work/", max(i, sharers-1)), Read: rule, Write: rule, What: footprint.Writable,
+				}},
+			}
 		}
 		report := Compare(agents)
 		want := sharers * (sharers - 1)
-		if report.FaultCount != want || len(report.Faults) != min(want, MaxListed) || report.Agents[1].Reaches != sharers-1 {
-			t.Errorf("%d in one folder: %d faults, %d listed, %+v", sharers, report.FaultCount, len(report.Faults), report.Agents[1])
+		if report.FaultCount != want || len(report.Faults) != min(want, MaxListed) ||
+			report.Agents[1].Reaches != sharers-1 {
+			t.Errorf("%d in one folder: %d faults, %d listed, %+v", sharers, report.FaultCount, len(report.Faults),
+				report.Agents[1])
 		}
-		if text := report.Text(0); strings.Count(text, "\n") > 90 || !strings.Contains(text, fmt.Sprint(want, " faults among 1000 agents")) {
+		if text := report.Text(0); strings.Count(text, "\n") > 90 ||
+			!strings.Contains(text, fmt.Sprint(want, " faults among 1000 agents")) {
 			t.Errorf("%d in one folder:\n%s", sharers, text)
 		}
 	}

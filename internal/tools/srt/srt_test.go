@@ -36,7 +36,8 @@ const everyKey = `{
     "denyWrite": ["**.lock"],
     "allowGitConfig": true
   },
-  "credentials": {"envVars": [{"name": "A", "mode": "deny"}, {"name": "PATH", "mode": "mask", "injectHosts": ["github.com"]}],
+  "credentials": {"envVars": [{"name": "A", "mode": "deny"},
+    {"name": "PATH", "mode": "mask", "injectHosts": ["github.com"]}],
     "files": [{"path": "/etc/passwd", "mode": "mask", "extract": "(\\w+)"}]},
   "git": {"safeDirectories": ["/a", "/b"]},
   "mandatoryDenySearchDepth": 5,
@@ -73,7 +74,8 @@ func meaning(p *profiles.Profile) string {
 				single = append(single, profiles.Listing{Name: list.Name, Values: []profiles.Text{value}})
 			}
 		}
-		*lists = slices.SortedStableFunc(slices.Values(single), func(a, b profiles.Listing) int { return strings.Compare(a.Name, b.Name) })
+		*lists = slices.SortedStableFunc(slices.Values(single),
+			func(a, b profiles.Listing) int { return strings.Compare(a.Name, b.Name) })
 	}
 	reasons := map[string]string{}
 	for _, reason := range bare.Network.DenyReasons {
@@ -117,12 +119,16 @@ func checkImport(t *testing.T, file string) *profiles.Profile {
 }
 
 func TestAnImportedProfileMeansWhatTheSettingsDo(t *testing.T) {
-	for _, text := range []string{everyKey, `{"network": {"httpProxyPort": 8080}, "allowAllUnixSockets": true}`, `{"permissions": {"deny": ["Read(.env)"]}}`} {
+	for _, text := range []string{
+		everyKey, `{"network": {"httpProxyPort": 8080}, "allowAllUnixSockets": true}`,
+		`{"permissions": {"deny": ["Read(.env)"]}}`,
+	} {
 		direct, _, err := load(t, text)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if imported := checkImport(t, write(t, t.TempDir()+"/s.json", text)); imported == nil || meaning(imported) != meaning(direct) {
+		if imported := checkImport(t, write(t, t.TempDir()+"/s.json", text)); imported == nil ||
+			meaning(imported) != meaning(direct) {
 			t.Errorf("import and -p differ on %s", text)
 		}
 	}
@@ -154,40 +160,50 @@ func TestFilesAsPeopleSaveThemMeanTheSame(t *testing.T) {
 }
 
 func TestBadSettingsNameTheLineAndTheCause(t *testing.T) {
-	for text, want := range map[string]string{
-		"":                          "s.json: the file is empty",
-		"[]":                        "s.json:1: expected an object",
-		"{\n\"network\": {\n}\n{":   "s.json:4: not valid JSON",
-		"{\"a\": sk-the-token}":     "not in plain double quotes, or holds a lone \\",
-		"{\"a\": \"\xe9\"}":         "not in UTF-8",
-		strings.Repeat("[", 60000):  "more than 50000 opening brackets",
-		strings.Repeat(",", 500001): "more than 500000 commas",
-		strings.Repeat(" ", 5<<20):  "larger than 4 MiB",
-		"{\"filesystem\":\n{\"denyRead\": [\n\"a\",\n1]}}":                                                    "s.json:4: filesystem.denyRead: expected a string, found a number",
-		`{"filesystem": {"denyRead": [null]}}`:                                                                "found null",
-		`{"filesystem": {"allowWrite": [""]}}`:                                                                "the string is empty",
-		`{"filesystem": {"denyRead": [{"path": "a"}]}}`:                                                       `"literal": true`,
-		`{"filesystem": {"denyRead": ["a**b**c**d**e**f"]}}`:                                                  "more than 4 times",
-		`{"filesystem": {"disabled": "false"}}`:                                                               "expected true or false",
-		`{"filesystem": {"deny_read": ["a"]}}`:                                                                "filesystem.deny_read: this is a key of carrel's profiles",
-		`{"network": {"httpProxyPort": 65536}}`:                                                               "from 1 to 65535",
-		`{"network": {"default": "allow"}}`:                                                                   `write "deny"`,
-		`{"network": {"mitmProxy": {}}}`:                                                                      "network.mitmProxy: carrel cannot honour this",
-		`{"network": {"refuseOpaqueTunnels": true}}`:                                                          "cannot honour",
-		`{"network": {"requireHostMatch": true}}`:                                                             "cannot honour",
-		`{"network": {"denyRead": [{"reason": "a"}]}}`:                                                        "names no place",
-		`{"network": {"denyRead": [` + strings.Repeat(`"a.com/b",`, 1001) + `]}}`:                             "more than 1000 request rules",
-		`{"credentials": {"envvars": []}}`:                                                                    `did you mean "envVars"?`,
-		`{"credentials": {"envVars": [{"name": "A"}]}}`:                                                       `"mode": "deny"`,
-		`{"credentials": {"envVars": [{"name": "*", "mode": "deny"}]}}`:                                       "letters, digits and underscores",
-		`{"credentials": {"awsPairs": [{}]}}`:                                                                 "does not sign",
-		`{"permissions": {"deny": ["Read(a"]}}`:                                                               "is not a rule",
-		`{"permissions": {"deny": ["WebFetch(a.com)"]}}`:                                                      "WebFetch(domain:HOST)",
-		`{"network": {"allowedDomains": ["*"]}, "credentials": {"envVars": [{"name": "A", "mode": "mask"}]}}`: "any host could be sent the secret",
-		`{"network": {"allowedDomains": ["*.a.com"], "tlsTerminate": {"excludeDomains": ["b.a.com"]}}, "credentials": {"envVars": [{"name": "A", "mode": "mask"}]}}`: "excludeDomains: carrel cannot honour",
+	for _, c := range []struct{ text, want string }{
+		{"", "s.json: the file is empty"},
+		{"[]", "s.json:1: expected an object"},
+		{"{\n\"network\": {\n}\n{", "s.json:4: not valid JSON"},
+		{"{\"a\": sk-the-token}", "not in plain double quotes, or holds a lone \\"},
+		{"{\"a\": \"\xe9\"}", "not in UTF-8"},
+		{strings.Repeat("[", 60000), "more than 50000 opening brackets"},
+		{strings.Repeat(",", 500001), "more than 500000 commas"},
+		{strings.Repeat(" ", 5<<20), "larger than 4 MiB"},
+		{
+			"{\"filesystem\":\n{\"denyRead\": [\n\"a\",\n1]}}",
+			"s.json:4: filesystem.denyRead: expected a string, found a number",
+		},
+		{`{"filesystem": {"denyRead": [null]}}`, "found null"},
+		{`{"filesystem": {"allowWrite": [""]}}`, "the string is empty"},
+		{`{"filesystem": {"denyRead": [{"path": "a"}]}}`, `"literal": true`},
+		{`{"filesystem": {"denyRead": ["a**b**c**d**e**f"]}}`, "more than 4 times"},
+		{`{"filesystem": {"disabled": "false"}}`, "expected true or false"},
+		{`{"filesystem": {"deny_read": ["a"]}}`, "filesystem.deny_read: this is a key of carrel's profiles"},
+		{`{"network": {"httpProxyPort": 65536}}`, "from 1 to 65535"},
+		{`{"network": {"default": "allow"}}`, `write "deny"`},
+		{`{"network": {"mitmProxy": {}}}`, "network.mitmProxy: carrel cannot honour this"},
+		{`{"network": {"refuseOpaqueTunnels": true}}`, "cannot honour"},
+		{`{"network": {"requireHostMatch": true}}`, "cannot honour"},
+		{`{"network": {"denyRead": [{"reason": "a"}]}}`, "names no place"},
+		{`{"network": {"denyRead": [` + strings.Repeat(`"a.com/b",`, 1001) + `]}}`, "more than 1000 request rules"},
+		{`{"credentials": {"envvars": []}}`, `did you mean "envVars"?`},
+		{`{"credentials": {"envVars": [{"name": "A"}]}}`, `"mode": "deny"`},
+		{`{"credentials": {"envVars": [{"name": "*", "mode": "deny"}]}}`, "letters, digits and underscores"},
+		{`{"credentials": {"awsPairs": [{}]}}`, "does not sign"},
+		{`{"permissions": {"deny": ["Read(a"]}}`, "is not a rule"},
+		{`{"permissions": {"deny": ["WebFetch(a.com)"]}}`, "WebFetch(domain:HOST)"},
+		{
+			`{"network": {"allowedDomains": ["*"]}, "credentials": {"envVars": [{"name": "A", "mode": "mask"}]}}`,
+			"any host could be sent the secret",
+		},
+		{
+			`{"network": {"allowedDomains": ["*.a.com"], "tlsTerminate": {"excludeDomains": ["b.a.com"]}}, ` +
+				`"credentials": {"envVars": [{"name": "A", "mode": "mask"}]}}`, "excludeDomains: carrel cannot honour",
+		},
 	} {
-		if _, err := Import([]string{write(t, t.TempDir()+"/s.json", text)}, &Notes{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%.80q: got %v, want %q", text, err, want)
+		_, err := Import([]string{write(t, t.TempDir()+"/s.json", c.text)}, &Notes{})
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%.80q: got %v, want %q", c.text, err, c.want)
 		}
 	}
 }
@@ -214,7 +230,8 @@ func TestAProfileInJSONIsNotTakenForSettings(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"filesystem": {"denyRead": [], "denywrite": []}}`:         `s.json:1: filesystem.denywrite: unknown key, which has no effect; did you mean "denyWrite"?`,
+		`{"filesystem": {"denyRead": [], "denywrite": []}}`: `s.json:1: filesystem.denywrite: unknown key, ` +
+			`which has no effect; did you mean "denyWrite"?`,
 		`{"filesystem": {"denyRead": ["$HOME/.ssh"]}}`:              "know no variables",
 		`{"filesystem": {"disabled": true}}`:                        "only the lists apply",
 		`{"network": {"deniedDomainReasons": {"a.com": "no"}}}`:     "no such entry",
@@ -222,7 +239,8 @@ func TestWarnings(t *testing.T) {
 		`{"network": {"allowUnixSockets": ["/usr"]}}`:               "is not a socket",
 		`{"sandbox": {"network": {"deniedDomain": ["a.example"]}}}`: `did you mean "deniedDomains"?`,
 	} {
-		if _, notes, err := load(t, text); err != nil || len(notes.Warnings) != 1 || !strings.Contains(notes.Warnings[0], want) {
+		if _, notes, err := load(t, text); err != nil || len(notes.Warnings) != 1 ||
+			!strings.Contains(notes.Warnings[0], want) {
 			t.Errorf("%s: got %v and %q, want %q", text, err, notes.Warnings, want)
 		}
 	}
@@ -261,10 +279,16 @@ func TestClaudeCodesFilesMergeInTheirOrderOfPriority(t *testing.T) {
 	t.Setenv("HOME", root+"/home")
 	t.Chdir(filepath.Dir(write(t, root+"/project/src", "")))
 	files := []string{
-		write(t, ".claude/settings.local.json", `{"sandbox": {"network": {"httpProxyPort": 3}}, "permissions": {"allow": ["Edit(/src)", "Edit(/abroad/**)", "Bash(ls:*)"]}}`),
+		write(t, ".claude/settings.local.json",
+			`{"sandbox": {"network": {"httpProxyPort": 3}}, "permissions": {"allow": ["Edit(/src)", `+
+				`"Edit(/abroad/**)", "Bash(ls:*)"]}}`),
 		write(t, ".claude/settings.json", `{"model": "m", "env": {"A": "b"}}`),
-		write(t, root+"/home/.claude/settings.json", `{"sandbox": {"network": {"httpProxyPort": 2, "socksProxyPort": 2}}, "permissions": {"allow": ["WebFetch(domain:a.com)", "Read(//opt)"]}}`),
-		write(t, root+"/etc/claude-code/settings.json", `{"sandbox": {"network": {"socksProxyPort": 1}}, "permissions": {"deny": ["Read(.env)", "Edit(/etc)"], "ask": ["WebFetch(domain:b.com)"]}}`),
+		write(t, root+"/home/.claude/settings.json",
+			`{"sandbox": {"network": {"httpProxyPort": 2, "socksProxyPort": 2}}, `+
+				`"permissions": {"allow": ["WebFetch(domain:a.com)", "Read(//opt)"]}}`),
+		write(t, root+"/etc/claude-code/settings.json",
+			`{"sandbox": {"network": {"socksProxyPort": 1}}, "permissions": {"deny": ["Read(.env)", "Edit(/etc)"], `+
+				`"ask": ["WebFetch(domain:b.com)"]}}`),
 	}
 	var notes Notes
 	p, err := Import(files, &notes)
@@ -272,20 +296,30 @@ func TestClaudeCodesFilesMergeInTheirOrderOfPriority(t *testing.T) {
 		t.Fatal(err)
 	}
 	f, n := p.Filesystem, p.Network
-	got := []string{spellings(f.Read), spellings(f.Write), spellings(f.DenyRead), spellings(f.DenyWrite), n.Allow[0].Value, n.Deny[0].Value, n.UpstreamProxy.Value, n.Upstream.SOCKS.Value}
-	if want := []string{"/opt", ". ./src /abroad/**", ".env **/.env", "./etc /etc", "a.com", "b.com", "http://127.0.0.1:3", "127.0.0.1:2"}; !slices.Equal(got, want) {
+	got := []string{
+		spellings(f.Read), spellings(f.Write), spellings(f.DenyRead), spellings(f.DenyWrite), n.Allow[0].Value,
+		n.Deny[0].Value, n.UpstreamProxy.Value, n.Upstream.SOCKS.Value,
+	}
+	if want := []string{
+		"/opt", ". ./src /abroad/**", ".env **/.env", "./etc /etc", "a.com", "b.com", "http://127.0.0.1:3",
+		"127.0.0.1:2",
+	}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if !f.DenyRead[0].Final || !regexp.MustCompile(`(?s)model.*env.*abroad.*Bash`).MatchString(strings.Join(notes.Ignored, "\n")) {
+	if !f.DenyRead[0].Final || !regexp.MustCompile(`(?s)model.*env.*abroad.*Bash`).
+		MatchString(strings.Join(notes.Ignored, "\n")) {
 		t.Errorf("got %v and %q", f.DenyRead, notes.Ignored)
 	}
 }
 
 func TestAnEmptiedListOpensNothing(t *testing.T) {
 	const emptied = `{"network": {"allowedDomains": [], "httpProxyPort": 1}}`
-	for text, want := range map[string]int{emptied: 1, `{"network": {"allowedDomains": ["a.com"], "httpProxyPort": 1}}`: 0} {
+	for text, want := range map[string]int{
+		emptied: 1, `{"network": {"allowedDomains": ["a.com"], "httpProxyPort": 1}}`: 0,
+	} {
 		start, _, _ := load(t, text)
-		if next, err := Update(start.Network, []byte(emptied), profiles.Origin{}, &Notes{}); err != nil || len(next.Allow) != want {
+		if next, err := Update(start.Network, []byte(emptied), profiles.Origin{}, &Notes{}); err != nil ||
+			len(next.Allow) != want {
 			t.Errorf("after %s: got %v and %v", text, next.Allow, err)
 		}
 	}
@@ -295,7 +329,8 @@ func TestAnEmptiedListOpensNothing(t *testing.T) {
 func FuzzSettings(f *testing.F) {
 	for _, seed := range []string{
 		everyKey, "// a\n{\"filesystem\": {\"denyRead\": [\"[a-**\",],},}",
-		`{"permissions": {"allow": ["Edit(//a)"], "deny": ["Read(/b*)", "WebFetch(domain:c)"]}, "sandbox": {"enabled": true}}`,
+		`{"permissions": {"allow": ["Edit(//a)"], "deny": ["Read(/b*)", "WebFetch(domain:c)"]}, ` +
+			`"sandbox": {"enabled": true}}`,
 	} {
 		f.Add([]byte(seed))
 	}
