@@ -93,7 +93,7 @@ func (a *attachment) intercept(at netip.AddrPort) (io.Closer, error) {
 // openListeners catches connections to the allowed addresses and ranges, which brings
 // in the host's ports that are allowed as localhost:PORT. It keeps earlier listeners.
 func (a *attachment) openListeners(rules *Rules) error {
-	for _, allowed := range rules.allow {
+	for _, allowed := range rules.reachable() {
 		for _, prefix := range allowed.directRanges() {
 			err := a.interceptRange(prefix, allowed.directPorts())
 			if err != nil && !lacksIPv6(prefix.Addr(), err) {

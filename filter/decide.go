@@ -33,29 +33,44 @@ func (r *Rules) decide(a attempt) (Decision, []netip.Addr) {
 		return d.denyBy(denial), nil
 	}
 
-	// 2. A rule must allow the target.
-	allowedBy := bestMatch(r.allow, a)
-	if allowedBy == nil {
+	// 2. So does git.push, for ssh to one of its hosts.
+	if a.target.Port == sshPort {
+		if entry := r.pushRuleFor(a.target); entry != nil {
+			return d.denyUnseenPush(entry), nil
+		}
+	}
+
+	// 3. The target must be in allow, or else in ask.
+	listedBy := bestMatch(r.allow, a)
+	mustAsk := listedBy == nil
+	if mustAsk {
+		listedBy = bestMatch(r.ask, a)
+	}
+	if listedBy == nil {
 		return d.deny(notListed, addToAllow(d.Target)), nil
 	}
 
-	// 3. A denial of any address that the target leads to wins too.
+	// 4. A denial of any address that the target leads to wins too.
 	for _, addr := range a.addresses {
 		if denial := r.denialOf(endpoint.At(addr).WithPort(a.target.Port)); denial != nil {
 			return d.denyBy(denial), nil
 		}
 	}
 
-	// 4. Sensitive addresses are dropped, unless a rule names them. Some address must be left.
+	// 5. Sensitive addresses are dropped, unless a rule names them. Some address must be left.
 	usable := slices.DeleteFunc(slices.Clone(a.addresses), func(addr netip.Addr) bool {
-		return r.objectionTo(addr, a, allowedBy) != ""
+		return r.objectionTo(addr, a, listedBy) != ""
 	})
 	if len(a.addresses) > 0 && len(usable) == 0 {
 		last := a.addresses[len(a.addresses)-1]
-		return d.deny(fmt.Sprintf("%s is %s", last, r.objectionTo(last, a, allowedBy)), allowAddress(last, a)), nil
+		return d.deny(fmt.Sprintf("%s is %s", last, r.objectionTo(last, a, listedBy)), allowAddress(last, a)), nil
 	}
 
-	return d.allow(allowedBy.String()), usable
+	// 6. Only a connection waits for an answer. DNS inside looks nothing up, so it can reply at once.
+	if mustAsk && a.kind == Connect {
+		return d.ask(listedBy), nil
+	}
+	return d.allow(listedBy.String()), usable
 }
 
 // decideByName is decide before any look-up.
@@ -86,12 +101,12 @@ func bestMatch(rules []rule, a attempt) *rule {
 }
 
 // objectionTo says why an allowed target may not lead to addr, or returns "" if it may.
-func (r *Rules) objectionTo(addr netip.Addr, a attempt, allowedBy *rule) string {
+func (r *Rules) objectionTo(addr netip.Addr, a attempt, listedBy *rule) string {
 	if pin, pinned := r.pins[a.target.Name]; pinned && pin == addr {
 		return ""
 	}
 	namesIt := func(each *rule) bool { return each.matchesPort(a.target.Port) && each.namesAddress(addr) }
-	if find(r.allow, namesIt) != nil {
+	if namesIt(listedBy) || find(r.allow, namesIt) != nil {
 		return ""
 	}
 	if kind := endpoint.Sensitive(addr, a.isOwn); kind != "" {
@@ -101,7 +116,7 @@ func (r *Rules) objectionTo(addr netip.Addr, a attempt, allowedBy *rule) string 
 	if denial != nil {
 		return "denied by " + denial.String()
 	}
-	if allowedBy.isStar() && !endpoint.IsPublic(addr) {
+	if listedBy.isStar() && !endpoint.IsPublic(addr) {
 		return `a private address, which "*" does not cover`
 	}
 	return ""
@@ -120,11 +135,12 @@ func allowAddress(addr netip.Addr, a attempt) string {
 // Host. One address often serves many names, and the server goes by this one.
 func (r *Rules) decideClaim(opened, claimed endpoint.Target) Decision {
 	d := r.decideByName(Connect, claimed)
+	isUnlisted := d.Rule == notListed
 	switch {
-	case d.Rule != notListed:
-		return d
-	case opened.IsRemoteName():
+	case (isUnlisted || d.askedBy != nil) && !opened.IsRemoteName():
+		return d.allow("a rule for an address allows every name that it serves")
+	case isUnlisted:
 		return d.deny(notListed+", but asked of "+opened.Host.String(), d.Mend)
 	}
-	return d.allow("a rule for an address allows every name that it serves")
+	return d
 }

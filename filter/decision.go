@@ -15,13 +15,14 @@ const (
 	Connect Kind = "connect"
 	DNS     Kind = "dns"
 	Request Kind = "request"
+	Push    Kind = "push"
 	Limit   Kind = "limit"
 )
 
 // Decision is one verdict of the gateway's.
 type Decision struct {
 	Kind Kind
-	// Target is HOST:PORT, a name for DNS, or a method and a URL without its query.
+	// Target is HOST:PORT, a name for DNS, a method and a URL without its query, or a repository and a branch.
 	// It may be the sandbox's own text: escape it before showing it.
 	Target  string
 	Allowed bool
@@ -32,6 +33,8 @@ type Decision struct {
 
 	// reason is the profile's own text for a refusal, which ends Rule.
 	reason string
+	// askedBy is the entry of network.ask by which the target, though not allowed yet, may wait for an answer.
+	askedBy *rule
 }
 
 const notListed = "not in network.allow"
@@ -45,6 +48,15 @@ func (d Decision) allow(rule string) Decision {
 func (d Decision) deny(rule, remedy string) Decision {
 	return Decision{Kind: d.Kind, Target: d.Target, Rule: rule, Mend: remedy}
 }
+
+func (d Decision) ask(by *rule) Decision {
+	d = d.deny(by.String()+": it waits for an answer", addToAllow(d.Target))
+	d.askedBy = by
+	return d
+}
+
+// mayProceed is true of what is allowed, or may be once someone has answered.
+func (d Decision) mayProceed() bool { return d.Allowed || d.askedBy != nil }
 
 // denyBy refuses in the name of an entry of network.deny.
 func (d Decision) denyBy(denial *rule) Decision {

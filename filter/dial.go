@@ -17,20 +17,23 @@ import (
 // open decides on a target, records the decision, and connects. Every connection to the outside is made here.
 func (g *Gateway) open(t endpoint.Target, purpose purpose) (*stream.Stream, route, error) {
 	t = g.restoreName(t)
-	rules := g.rules()
-	ctx, cancel := context.WithTimeout(g.ctx, dialTimeout)
-	defer cancel()
-	way, lookUpErr := rules.findRoute(ctx, t, purpose, g.outside)
-	if way.decision.Allowed && lookUpErr == nil {
-		way.decision = g.Inspection.decideRoute(ctx, way, rules, g.outside)
+	var way route
+	var lookUpErr error
+	var deadline time.Time
+	decision, rules := g.awaitAnswer(t, func(rules *Rules) Decision {
+		deadline = time.Now().Add(dialTimeout) // the wait for an answer does not count
+		way, lookUpErr = g.findRoute(rules, t, purpose, deadline)
+		return way.decision
+	})
+	if !decision.Allowed {
+		return nil, way, g.refuse(decision)
 	}
-	if !way.decision.Allowed {
-		return nil, way, g.refuse(way.decision)
-	}
-	g.record(way.decision)
+	g.record(decision)
 	if lookUpErr != nil {
 		return nil, way, lookUpErr
 	}
+	ctx, cancel := context.WithDeadline(g.ctx, deadline)
+	defer cancel()
 	connected, err := g.dialRoute(ctx, way)
 	if err != nil {
 		return nil, way, err
@@ -47,6 +50,17 @@ func (g *Gateway) open(t endpoint.Target, purpose purpose) (*stream.Stream, rout
 		}
 	}
 	return server, way, nil
+}
+
+// findRoute is Rules.findRoute, and also refuses a way round an inspected host's rules.
+func (g *Gateway) findRoute(rules *Rules, t endpoint.Target, purpose purpose, deadline time.Time) (route, error) {
+	ctx, cancel := context.WithDeadline(g.ctx, deadline)
+	defer cancel()
+	way, err := rules.findRoute(ctx, t, purpose, g.outside)
+	if way.decision.Allowed && err == nil {
+		way.decision = g.Inspection.decideRoute(ctx, way, rules, g.outside)
+	}
+	return way, err
 }
 
 // restoreName turns an address that DNS inside gave out back into its name.

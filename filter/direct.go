@@ -54,7 +54,7 @@ func (g *Gateway) handlerFor(to netip.AddrPort) handler {
 	}
 	t := g.dialledTarget(to)
 	d := g.rules().decideByName(Connect, t)
-	if d.Allowed {
+	if d.mayProceed() {
 		return func(client *stream.Stream) { g.connectDirect(client, t) }
 	}
 	// Loopback is the sandbox's own, so a port that no one listens on is no denial.

@@ -80,9 +80,9 @@ func (g *Gateway) addressInside(name string, rules *Rules) (netip.Addr, error) {
 
 // directPortsOf returns the ports on which a client that has looked a name up may connect to it.
 func (r *Rules) directPortsOf(name string) (ports []uint16) {
-	for i := range r.allow {
-		if allowed := &r.allow[i]; allowed.covers(endpoint.Named(name)) {
-			ports = append(ports, allowed.directPorts()...)
+	for _, each := range r.reachable() {
+		if each.covers(endpoint.Named(name)) {
+			ports = append(ports, each.directPorts()...)
 		}
 	}
 	slices.Sort(ports)

@@ -28,15 +28,9 @@ func (r *Rules) Explain(hostAndPort string) (Decision, error) {
 
 // ExplainRequest returns the decision on a request with no header and no body.
 func (r *Rules) ExplainRequest(in *Inspection, method, address string) (Decision, error) {
-	address, _, _ = strings.Cut(address, "#")
-	if !strings.Contains(address, "://") {
-		address = "https://" + address
-	}
-	u, _ := http1.SplitURL(address)
-	defaultPort := endpoint.WebPort(u.Scheme)
-	t, targetErr := endpoint.ParseTarget(u.Authority, defaultPort)
+	t, u, addressErr := parseWebAddress(address)
 	uri, uriErr := url.ParseRequestURI(u.Path)
-	if defaultPort == 0 || targetErr != nil || uriErr != nil || !httpguts.ValidHeaderFieldName(method) {
+	if addressErr != nil || uriErr != nil || !httpguts.ValidHeaderFieldName(method) {
 		return Decision{}, errors.New("write a method and a web address, as in `GET https://example.com/path`")
 	}
 	request, invalid := inspect.NewRequest(&http.Request{Method: strings.ToUpper(method), URL: uri, RequestURI: u.Path})
@@ -53,6 +47,21 @@ func (r *Rules) ExplainRequest(in *Inspection, method, address string) (Decision
 		return d.allow(way.decision.Rule), nil
 	}
 	return d, nil
+}
+
+// parseWebAddress takes an address without a scheme for one with https.
+func parseWebAddress(address string) (endpoint.Target, http1.URL, error) {
+	address, _, _ = strings.Cut(address, "#")
+	if !strings.Contains(address, "://") {
+		address = "https://" + address
+	}
+	u, _ := http1.SplitURL(address)
+	defaultPort := endpoint.WebPort(u.Scheme)
+	if defaultPort == 0 {
+		return endpoint.Target{}, u, errors.New("the scheme is not http or https")
+	}
+	t, err := endpoint.ParseTarget(u.Authority, defaultPort)
+	return t, u, err
 }
 
 func (r *Rules) routeWithoutLookUp(t endpoint.Target) route {

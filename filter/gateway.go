@@ -29,6 +29,9 @@ type Gateway struct {
 	DialAgent func(ctx context.Context, name string, port uint16) (*net.TCPConn, error)
 	// Inspection must be set before the gateway serves, or hosts with request rules are refused.
 	Inspection *Inspection
+	// OnQuestion, if set before the gateway serves, is called on a goroutine of its
+	// own for each new Question. ctx ends when the question does.
+	OnQuestion func(ctx context.Context, question Question)
 
 	current atomic.Pointer[Rules]
 	record  func(Decision)
@@ -38,6 +41,7 @@ type Gateway struct {
 	dial        func(ctx context.Context, address string) (stream.Conn, error)
 	names       addressbook.Book
 	connections connections
+	questions   questions
 	// openListeners opens the listeners inside that some rules need. It is nil without a network namespace.
 	openListeners func(*Rules) error
 	dialInside    func(context.Context, netip.AddrPort) (*net.TCPConn, error)

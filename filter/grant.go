@@ -40,8 +40,8 @@ func Revoke(network profiles.Network, host string) (profiles.Network, error) {
 	network.Allow = without(network.Allow, func(allowed rule) bool {
 		return revoked.includes(allowed) && (allowed.isStar() || !revoked.isStar())
 	})
-	// A wider rule cannot be cut, so the host gets a denial of its own.
-	wider := without(network.Allow, func(allowed rule) bool { return !allowed.overlaps(revoked) })
+	// A wider rule cannot be cut, so the host gets a denial of its own. That also answers a question with no.
+	wider := without(slices.Concat(network.Allow, network.Ask), func(each rule) bool { return !each.overlaps(revoked) })
 	if len(wider) > 0 && !revoked.isStar() {
 		network.Deny = append(without(network.Deny, revoked.equals), source)
 	} else if len(network.Allow) == before {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/gitpush"
 	"github.com/carrel-sandbox/carrel/filter/internal/http1"
 	"github.com/carrel-sandbox/carrel/filter/internal/inspect"
 	"github.com/carrel-sandbox/carrel/filter/internal/sniff"
@@ -65,7 +66,7 @@ func (g *Gateway) serveInspected(client, server *stream.Stream, t endpoint.Targe
 	default:
 		// A client that hangs up without a word was refused nothing.
 		if len(client.Buffered) > 0 || err != nil && g.ctx.Err() == nil {
-			g.record(c.denial("this is not HTTP", "give the host a port under secrets and network.requests"))
+			g.record(c.notHTTP())
 		}
 		client.Abort()
 		return
@@ -86,6 +87,13 @@ func (g *Gateway) serveInspected(client, server *stream.Stream, t endpoint.Targe
 // denial refuses a connection that cannot be inspected.
 func (c *inspected) denial(why, remedy string) Decision {
 	return connectionTo(c.target).deny("its requests are inspected, and "+why, remedy)
+}
+
+func (c *inspected) notHTTP() Decision {
+	if entry := c.rules().pushRuleFor(c.target); entry != nil {
+		return connectionTo(c.target).denyUnseenPush(entry)
+	}
+	return c.denial("this is not HTTP", "give the host a port under secrets and network.requests")
 }
 
 func (in *Inspection) reserveHTTP2() (release func(), ok bool) {
@@ -219,15 +227,26 @@ func (c *inspected) dialServer() (net.Conn, error) {
 }
 
 func (c *inspected) admitRequest(request inspect.Request, invalid error) error {
-	d := c.Inspection.decideRequest(c.rules(), c.target, c.TLS != nil, request, invalid)
+	rules := c.rules()
+	d := c.Inspection.decideRequest(rules, c.target, c.TLS != nil, request, invalid)
 	if !d.Allowed {
 		return c.refuse(d)
+	}
+	if rules.pushRuleFor(c.target) != nil {
+		if err := c.checkPush(rules, c.target, request); err != nil {
+			return err
+		}
 	}
 	c.record(d)
 	return nil
 }
 
 func refuseRequest(w http.ResponseWriter, err error) {
+	if push, ok := errors.AsType[pushRefusal](err); ok {
+		w.Header().Set("Content-Type", gitpush.ReportType)
+		_, _ = w.Write(push.report)
+		return
+	}
 	status := http.StatusBadGateway
 	if isRefusal(err) {
 		status = http.StatusForbidden

@@ -99,6 +99,9 @@ func (in *Inspection) Check(rules *Rules) error {
 	for _, list := range rules.requests {
 		needed = append(needed, list.host)
 	}
+	for _, entry := range rules.pushes {
+		needed = append(needed, entry.host)
+	}
 	for _, s := range in.secrets {
 		if err := s.Check(); err != nil {
 			return err
@@ -106,7 +109,7 @@ func (in *Inspection) Check(rules *Rules) error {
 		needed = append(needed, s.hosts...)
 	}
 	for _, h := range needed {
-		if !slices.ContainsFunc(rules.allow, h.overlaps) {
+		if !slices.ContainsFunc(rules.reachable(), h.overlaps) {
 			return h.source.Origin.Errorf("%s is not allowed, and this key allows nothing by itself; %s",
 				h.source.Value, addToAllow(h.source.Value))
 		}

@@ -23,8 +23,9 @@ type connection struct {
 	fronted bool
 }
 
-// SetRules puts new rules in force, and resets each open connection that they do not
-// allow. Published ports stay as they are. It must not be called twice at once.
+// SetRules puts new rules in force. It resets each open connection that they do not allow, and
+// ends each question that they answer. Published ports stay as they are.
+// It must not be called twice at once.
 func (g *Gateway) SetRules(rules *Rules) error {
 	if g.password != "" && !slices.Equal(rules.Loopback().Allowed, g.rules().Loopback().Allowed) {
 		return errors.New("this backend fixes the ports of localhost at the start; change the profile and start again")
@@ -41,6 +42,9 @@ func (g *Gateway) SetRules(rules *Rules) error {
 	g.connections.mutex.Lock()
 	defer g.connections.mutex.Unlock()
 	earlier := g.current.Swap(rules)
+	g.questions.endWhere(errRulesChanged, func(q *openQuestion) bool {
+		return rules.decideByName(Connect, q.target).askedBy == nil
+	})
 	narrows := !rules.allowAllOf(earlier)
 	for server, c := range g.connections.open {
 		// The names that were claimed are not kept, since a client can give any number.

@@ -75,7 +75,8 @@ func (r *Rules) addAccepted(listing profiles.Listing) error {
 	if isGatewayPort(port) {
 		return listing.Origin.Errorf("port %d inside is the gateway's own; serve on another", port)
 	}
-	toHost := bestMatch(r.allow, attempt{kind: Connect, target: endpoint.Named(endpoint.Localhost).WithPort(port)})
+	local := attempt{kind: Connect, target: endpoint.Named(endpoint.Localhost).WithPort(port)}
+	toHost := bestMatch(r.reachable(), local)
 	for _, caller := range listing.Values {
 		isName := profiles.PlainWord(caller.Value) == caller.Value && !endpoint.Named(caller.Value).IsAgent()
 		if !isName && caller.Value != anyAgent {

@@ -106,10 +106,13 @@ func origin(t endpoint.Target, secure bool) string {
 	return "http://" + strings.TrimSuffix(t.String(), ":80")
 }
 
-// hostsWithRules returns the hosts of all request rules.
+// hostsWithRules returns the hosts of all request rules, and those of git.push.
 func (r *Rules) hostsWithRules() (hosts []rule) {
 	for _, list := range slices.Concat(r.requests, r.denyRequests) {
 		hosts = append(hosts, list.host)
+	}
+	for _, entry := range r.pushes {
+		hosts = append(hosts, entry.everyPort())
 	}
 	return hosts
 }

@@ -27,12 +27,12 @@ type route struct {
 // The error is that of the look-up, and the decision stands even then.
 func (r *Rules) findRoute(ctx context.Context, t endpoint.Target, purpose purpose, outside network) (route, error) {
 	way := route{decision: r.decideByName(Connect, t), target: t}
-	if !way.decision.Allowed || t.IsAgent() {
+	if !way.decision.mayProceed() || t.IsAgent() {
 		return way, nil
 	}
 	addresses := r.fixedAddresses(t.Host)
 	way.proxy = r.upstream.choose(t, addresses, purpose)
-	if addresses == nil && way.proxy == nil {
+	if way.decision.Allowed && addresses == nil && way.proxy == nil {
 		found, err := outside.lookUp(ctx, t.Name)
 		if err != nil {
 			return way, err

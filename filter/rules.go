@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 	"github.com/carrel-sandbox/carrel/profiles"
@@ -23,12 +24,15 @@ const NameServer = "127.0.0.53"
 // Rules is a profile's network section, checked and compiled. It never changes.
 type Rules struct {
 	allow, deny, denyResolved []rule
+	ask                       []rule
+	askTimeout                time.Duration
 	pins                      map[string]netip.Addr
 	resolver                  netip.AddrPort
 	upstream                  upstream
 	published                 []Published
 	accepted                  []Accepted
 	requests, denyRequests    []requestList
+	pushes                    []pushRule
 }
 
 // Compile checks every host, address and port in network. getenv reads the
@@ -36,11 +40,14 @@ type Rules struct {
 func Compile(network profiles.Network, getenv func(name string) string) (*Rules, error) {
 	r := &Rules{pins: map[string]netip.Addr{}}
 	for _, add := range []func(profiles.Network) error{
-		r.addHosts, r.addPorts, r.addPins, r.addReasons, r.addRequests, r.addResolver,
+		r.addHosts, r.addAsk, r.addPorts, r.addPins, r.addReasons, r.addRequests, r.addResolver,
 	} {
 		if err := add(network); err != nil {
 			return nil, err
 		}
+	}
+	if err := r.addPushes(network, getenv); err != nil {
+		return nil, err
 	}
 	if err := r.addUpstream(network, getenv); err != nil {
 		return nil, err
@@ -71,6 +78,14 @@ func (r *Rules) addHosts(network profiles.Network) (err error) {
 	}
 	r.denyResolved, err = parseAll(network.DenyResolved, parseDenyResolved)
 	return err
+}
+
+// reachable returns the rules for all that the sandbox may reach, at once or after an answer.
+func (r *Rules) reachable() []rule {
+	if len(r.ask) == 0 {
+		return r.allow
+	}
+	return slices.Concat(r.allow, r.ask)
 }
 
 // parseReachable is parseAllow for a rule that needs listeners inside.
@@ -149,8 +164,10 @@ func (r *Rules) addResolver(network profiles.Network) error {
 // String lists the rules, one to a line and without any password.
 func (r *Rules) String() string {
 	lines := slices.Concat(
-		describe("allow", r.allow), describe("deny", r.deny), describe("deny_resolved", r.denyResolved),
+		describe("allow", r.allow), describe("ask", r.ask), describe("deny", r.deny),
+		describe("deny_resolved", r.denyResolved),
 		describeRequests("requests", r.requests), describeRequests("deny_requests", r.denyRequests),
+		describePushes(r.pushes),
 	)
 	for _, name := range slices.Sorted(maps.Keys(r.pins)) {
 		lines = append(lines, fmt.Sprintf("pin %s %s", name, r.pins[name]))

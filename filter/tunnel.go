@@ -88,7 +88,8 @@ func (g *Gateway) checkClaims(opened endpoint.Target, claims ...string) error {
 		if claimed != opened {
 			g.connections.markFronted(opened)
 		}
-		if d := g.rules().decideClaim(opened, claimed); !d.Allowed {
+		d, _ := g.awaitAnswer(claimed, func(rules *Rules) Decision { return rules.decideClaim(opened, claimed) })
+		if !d.Allowed {
 			return g.refuse(d)
 		}
 		if restricted := g.Inspection.restriction(claimed); restricted != nil {

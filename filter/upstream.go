@@ -52,7 +52,8 @@ func (r *Rules) addUpstream(network profiles.Network, getenv func(string) string
 	case network.UpstreamProxy.Value != "":
 		u.plain, err = parseProxySetting(network.UpstreamProxy, getenv)
 		u.tunnel = u.plain
-	case len(r.allow) > 0: // a profile without network has no use for the caller's proxy, however it is spelled
+	// A profile without network has no use for the caller's proxy, however it is spelled.
+	case len(r.reachable()) > 0:
 		*u, err = callersUpstream(getenv)
 	}
 	settings := network.Upstream

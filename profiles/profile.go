@@ -66,6 +66,9 @@ type Filesystem struct {
 type Network struct {
 	Allow []Text
 	Deny  []Text
+	// Ask lists the hosts that wait for an answer, for at most AskTimeout. Deny wins, and Allow needs no answer.
+	Ask        []Text
+	AskTimeout Text
 	// DenyReasons holds, by entry of Deny, a text for its refusals.
 	DenyReasons []Pair
 	// DenyResolved are the addresses that an allowed name may not resolve to.
@@ -82,7 +85,9 @@ type Network struct {
 	// DenyRequests lists, for each host, requests that it may not be sent. An entry is
 	// "METHODS /PATH [unless [HOST]/PATH...]", where METHODS may be *, READ or WRITE.
 	DenyRequests []Listing
-	UnixSockets  []Path
+	// Push is the key git.push: for each HOST[:PORT]/PATH, the only branches that may be pushed there.
+	Push        []Listing
+	UnixSockets []Path
 	// OtherSockets is "open" or "closed", for the host's sockets that UnixSockets does not name.
 	OtherSockets Text
 	CA           []Path

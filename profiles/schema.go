@@ -32,6 +32,8 @@ func schema(p *Profile) fields {
 		"network": mapping(fields{
 			"allow":          texts(&p.Network.Allow),
 			"deny":           texts(&p.Network.Deny),
+			"ask":            texts(&p.Network.Ask),
+			"ask_timeout":    amount(&p.Network.AskTimeout),
 			"deny_reasons":   pairs(&p.Network.DenyReasons),
 			"deny_resolved":  texts(&p.Network.DenyResolved),
 			"hosts":          pairs(&p.Network.Hosts),
@@ -57,7 +59,10 @@ func schema(p *Profile) fields {
 			"deny": texts(&p.Env.Deny),
 			"set":  pairs(&p.Env.Set),
 		}),
-		"git": mapping(fields{"identity": boolean(&p.Git.Identity)}),
+		"git": mapping(fields{
+			"identity": boolean(&p.Git.Identity),
+			"push":     listings(&p.Network.Push),
+		}),
 		"limits": mapping(fields{
 			"memory":    amount(&p.Limits.Memory),
 			"processes": amount(&p.Limits.Processes),

@@ -8,8 +8,8 @@ import (
 )
 
 // Explain says whether the profile allows an act, and by which rule. kind is
-// "read" or "write" with a path, "connect" with HOST:PORT, or "request" with
-// "METHOD URL". Nothing is run or looked up.
+// "read" or "write" with a path, "connect" with HOST:PORT, "request" with
+// "METHOD URL", or "push" with "REPOSITORY BRANCH". Nothing is run or looked up.
 func (c *Cmd) Explain(kind, target string) (allowed bool, answer Denial, err error) {
 	_, p, err := c.resolve()
 	switch {
@@ -28,6 +28,10 @@ func (c *Cmd) Explain(kind, target string) (allowed bool, answer Denial, err err
 		method, address, _ := strings.Cut(target, " ")
 		d, err := p.Hosts.ExplainRequest(p.Inspection, method, address)
 		return d.Allowed, Denial{Kind: kind, Target: d.Target, Rule: d.Rule, Mend: d.Mend}, err
+	case kind == "push":
+		repository, branch, _ := strings.Cut(target, " ")
+		d, err := p.Hosts.ExplainPush(p.Inspection, repository, branch)
+		return d.Allowed, Denial{Kind: kind, Target: d.Target, Rule: d.Rule, Mend: d.Mend}, err
 	}
-	return false, answer, fmt.Errorf("cannot explain %q; write read, write, connect or request", kind)
+	return false, answer, fmt.Errorf("cannot explain %q; write read, write, connect, request or push", kind)
 }

@@ -17,22 +17,25 @@ func explainCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "explain",
 		Usage:     "say whether a profile allows something, and by which rule",
-		ArgsUsage: "read|write PATH | connect HOST:PORT | request METHOD URL",
+		ArgsUsage: "read|write PATH | connect HOST:PORT | request METHOD URL | push REPOSITORY BRANCH",
 		Flags:     f.flags(),
 		Action:    f.explain,
 	}
 }
+
+func hasTwoOperands(kind string) bool { return kind == "request" || kind == "push" }
 
 func (f *profileFlags) explain(c *cli.Context) error {
 	words, err := operands(c)
 	if err != nil {
 		return err
 	}
-	if len(words) == 3 && words[0] == "request" {
+	if len(words) == 3 && hasTwoOperands(words[0]) {
 		words = []string{words[0], words[1] + " " + words[2]}
 	}
 	if len(words) != 2 {
-		return errors.New("write `carrel explain read PATH`, `write PATH`, `connect HOST:PORT` or `request METHOD URL`")
+		return errors.New("write `carrel explain read PATH`, `write PATH`, `connect HOST:PORT`, " +
+			"`request METHOD URL` or `push REPOSITORY BRANCH`")
 	}
 	kind, target := words[0], words[1]
 	if rest, ok := strings.CutPrefix(target+"/", "~/"); ok && (kind == "read" || kind == "write") {
@@ -45,7 +48,7 @@ func (f *profileFlags) explain(c *cli.Context) error {
 		return err
 	}
 	shown := textutil.Quote(answer.Target)
-	if kind == "request" {
+	if hasTwoOperands(kind) {
 		shown = textutil.Escape(answer.Target)
 	}
 	verdict := "denied"

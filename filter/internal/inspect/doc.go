@@ -2,7 +2,8 @@
 // or secrets. It terminates TLS, relays each request that the gateway allows,
 // replaces placeholders with their secrets, and masks the secrets in replies.
 //
-// Rules see a request's method and path, but not its query or body. A server
+// Rules see a request's method and path, but not its query or body, apart from the
+// refs of a git push. A server
 // that gives a secret back in a form of its own, such as hex or in pieces,
 // reveals it.
 package inspect

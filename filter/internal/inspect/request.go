@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ type Request struct {
 
 	query  string
 	header http.Header
+	// body is the request's own field, so that what is read ahead can be put back.
+	body *io.ReadCloser
 	// methods are Method and any that the request asks to be taken for.
 	methods  []string
 	readings []reading
@@ -26,7 +29,7 @@ type Request struct {
 
 // NewRequest fails for a request that is not for a path on the host.
 func NewRequest(r *http.Request) (Request, error) {
-	seen := Request{Method: r.Method, Host: r.Host, header: r.Header}
+	seen := Request{Method: r.Method, Host: r.Host, header: r.Header, body: &r.Body}
 	seen.carriesData = r.ContentLength != 0 || isWebSocket(r.Header)
 	seen.Path, seen.query, _ = strings.Cut(forwardedURL(r).RequestURI(), "?")
 	switch {
