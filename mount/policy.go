@@ -17,7 +17,10 @@ type Policy struct {
 	home       string
 	homeSource string
 	protected  []Protected
-	warnings   []string
+	gitFolders []GitFolder
+	// generatedHooks are the hook folders that a hooks manager generates.
+	generatedHooks []string
+	warnings       []string
 	// writable is true of every path that a write grant leads to. Denials are left out on purpose: a planted
 	// symlink could redirect a denial as well.
 	writable map[string]bool

@@ -24,12 +24,16 @@ type search struct {
 
 func (p protector) searchFrom(workdir string, depth int) error {
 	p.firm = true
-	s := search{protector: p, names: append([]string{gitModules}, protectedNames...), origin: profiles.Origin{Key: "the search for protected names"}}
+	s := search{
+		protector: p,
+		names:     append([]string{gitModules}, protectedNames...),
+		origin:    profiles.Origin{Key: "the search for protected names"},
+	}
 	top := s.host.resolve(workdir).path
 	if !s.leadsToWriting(top) {
 		return nil
 	}
-	// Here, the names that are missing are watched for too.
+	// Here, the names that are missing are reported too if they appear.
 	s.grant = s.grantAbove(top)
 	for _, name := range s.names {
 		s.protect(child(top, name), name)
@@ -52,11 +56,13 @@ func (s *search) leadsToWriting(path string) bool {
 
 func (s *search) visit(path string, depth int) error {
 	entries, err := os.ReadDir(path)
-	if s.grant = s.grantAbove(path); errors.Is(err, fs.ErrPermission) && s.accessAt(path).write {
+	s.grant = s.grantAbove(path)
+	if errors.Is(err, fs.ErrPermission) && s.accessAt(path).write {
 		// The agent may have closed the folder itself, to hide what is in it.
 		s.deny(path, facts{kind: folder}, DenyWrite, &Rule{Effect: DenyWrite, Path: path, Origin: s.origin})
 	}
-	if s.entries += len(entries); s.entries > maxWalkEntries {
+	s.entries += len(entries)
+	if s.entries > maxWalkEntries {
 		return s.origin.Errorf("there are more than %d files; search fewer levels", maxWalkEntries)
 	}
 	for _, entry := range entries {
@@ -71,7 +77,8 @@ func (s *search) visit(path string, depth int) error {
 		return nil
 	}
 	for _, entry := range entries {
-		if next := child(path, entry.Name()); entry.IsDir() && entry.Name() != git.PointerName && s.leadsToWriting(next) {
+		next := child(path, entry.Name())
+		if entry.IsDir() && entry.Name() != git.PointerName && s.leadsToWriting(next) {
 			if err := s.visit(next, depth-1); err != nil {
 				return err
 			}

@@ -1,10 +1,10 @@
 package git
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
-	"io"
+	"fmt"
 )
 
 // Entry is one path of the index.
@@ -16,57 +16,190 @@ type Entry struct {
 	Gitlink bool
 }
 
-const (
-	maxIndexSize  = 512 << 20
-	maxPathLength = 4096
-)
+// MaxIndexSize bounds an index file. That is enough for about five million paths.
+const MaxIndexSize = 512 << 20
 
-var errIndex = errors.New("not a git index")
+const maxPathLength = 4096
 
-// ReadIndex calls visit for each entry of an index of version 2, 3 or 4.
-// hashSize is 20, or 32 in a SHA-256 repository.
-func ReadIndex(index io.ReaderAt, hashSize int, visit func(Entry)) error {
-	in := bufio.NewReaderSize(io.NewSectionReader(index, 0, maxIndexSize), maxPathLength)
-	var header struct{ Magic, Version, Count uint32 }
-	if binary.Read(in, binary.BigEndian, &header) != nil || header.Magic != 0x44495243 || header.Version < 2 || header.Version > 4 {
-		return errIndex
+var errIndex = errors.New("it is not a git index")
+
+// CheckIndex fails unless git, reading this index file, finds only paths within the working
+// tree. git checks a path when it adds one, but trusts those that an index has already: it
+// would check out an entry named .git/hooks/pre-commit or ../.bashrc.
+// hashSize is that of Config.HashSize.
+func CheckIndex(data []byte, hashSize int) error {
+	file, err := parseIndex(data, hashSize, func(e rawEntry) error {
+		if leavesWorktree(e.path) {
+			return fmt.Errorf("it lists %q, which is outside the working tree", e.path)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	const modeAt, hashAt, extendedFlag, gitlinkType = 24, 40, 0x40, 0o16
-	fixed, path := make([]byte, hashAt+hashSize+2), ""
-	for range header.Count {
-		size, err := io.ReadFull(in, fixed)
-		if err == nil && fixed[hashAt+hashSize]&extendedFlag != 0 {
-			_, err = in.Discard(2)
-			size += 2
-		}
-		kept := 0
-		if err == nil && header.Version == 4 {
-			kept, err = keptOfLastPath(in, len(path))
-		}
-		if err != nil {
-			return errIndex
-		}
-		rest, err := in.ReadSlice(0)
-		if err != nil || kept+len(rest) > maxPathLength {
-			return errIndex
-		}
-		path = path[:kept] + string(rest[:len(rest)-1])
-		if header.Version < 4 {
-			_, _ = in.Discard(-(size + len(rest)) & 7) // if it is cut short, the next read says so
-		}
-		visit(Entry{path, string(fixed[hashAt : hashAt+hashSize]), binary.BigEndian.Uint32(fixed[modeAt:])>>12 == gitlinkType})
-	}
-	return nil
+	return file.checkOffsets(data, hashSize)
 }
 
-// keptOfLastPath reads how many bytes version 4 cuts from the end of the last path.
-func keptOfLastPath(in *bufio.Reader, length int) (int, error) {
-	for cut := -1; ; {
-		next, err := in.ReadByte()
-		if cut = (cut+1)<<7 | int(next&0x7f); err != nil || cut > length {
-			return 0, errIndex
-		} else if next&0x80 == 0 {
-			return length - cut, nil
+func leavesWorktree(path []byte) bool {
+	if len(path) > 0 && path[0] == '/' {
+		return true
+	}
+	for name := range bytes.SplitSeq(path, []byte("/")) {
+		if len(name) == 0 || name[0] != '.' && name[0]|0x20 != 'g' {
+			continue
+		}
+		// Some file systems ignore case, and dots or spaces at the end, or have short names.
+		trimmed := bytes.TrimRight(name, ". ")
+		if string(name) == ".." || bytes.EqualFold(trimmed, []byte(".git")) || bytes.EqualFold(trimmed, []byte("git~1")) {
+			return true
 		}
 	}
+	return false
+}
+
+// rawEntry is valid only until the next entry is read.
+type rawEntry struct {
+	path, object []byte
+	mode         uint32
+}
+
+func (e rawEntry) entry() Entry {
+	const gitlinkType = 0o16
+	return Entry{Path: string(e.path), Object: string(e.object), Gitlink: e.mode>>12 == gitlinkType}
+}
+
+// indexFile is what follows from the layout of an index.
+type indexFile struct {
+	// offsets holds where each entry starts, or 0 if its path continues that of the entry before.
+	offsets    []uint32
+	entriesEnd int
+	extensions map[string][]byte
+}
+
+func parseIndex(data []byte, hashSize int, visit func(rawEntry) error) (*indexFile, error) {
+	const headerSize = 12
+	if len(data) < headerSize+hashSize || string(data[:4]) != "DIRC" {
+		return nil, errIndex
+	}
+	r := entryReader{data: data[:len(data)-hashSize], at: headerSize, hashSize: hashSize}
+	r.version = binary.BigEndian.Uint32(data[4:])
+	if r.version < 2 || r.version > 4 {
+		return nil, errIndex
+	}
+	file := &indexFile{extensions: map[string][]byte{}}
+	for range binary.BigEndian.Uint32(data[8:]) {
+		offset := uint32(r.at)
+		entry, standsAlone, err := r.next()
+		if err == nil {
+			err = visit(entry)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if !standsAlone {
+			offset = 0
+		}
+		file.offsets = append(file.offsets, offset)
+	}
+
+	file.entriesEnd = r.at
+	for rest := r.data[r.at:]; len(rest) > 0; {
+		if len(rest) < 8 {
+			return nil, errIndex
+		}
+		name, size := string(rest[:4]), int(binary.BigEndian.Uint32(rest[4:]))
+		if size > len(rest)-8 || file.extensions[name] != nil {
+			return nil, errIndex
+		}
+		file.extensions[name] = rest[8 : 8+size]
+		rest = rest[8+size:]
+	}
+	return file, nil
+}
+
+type entryReader struct {
+	data     []byte
+	at       int
+	hashSize int
+	version  uint32
+	path     []byte
+}
+
+// next reads an entry. standsAlone is false if its path starts with a part of the last one.
+func (r *entryReader) next() (entry rawEntry, standsAlone bool, err error) {
+	const modeAt, objectAt, extendedFlag, lengthMask = 24, 40, 0x4000, 0xfff
+	start, flagsAt := r.at, r.at+objectAt+r.hashSize
+	if flagsAt+2 > len(r.data) {
+		return entry, false, errIndex
+	}
+	flags := int(binary.BigEndian.Uint16(r.data[flagsAt:]))
+	r.at = flagsAt + 2
+	if flags&extendedFlag != 0 {
+		r.at += 2
+	}
+	kept := 0
+	if r.version == 4 {
+		kept = r.keptOfLastPath()
+	}
+	if kept < 0 || r.at > len(r.data) {
+		return entry, false, errIndex
+	}
+	length := bytes.IndexByte(r.data[r.at:], 0)
+	// git goes by the length in the flags, so that must agree with the NUL.
+	if length < 0 || kept+length > maxPathLength || min(kept+length, lengthMask) != flags&lengthMask {
+		return entry, false, errIndex
+	}
+	r.path = append(r.path[:kept], r.data[r.at:r.at+length]...)
+	r.at += length + 1
+	if r.version < 4 {
+		r.at += -(r.at - start) & 7 // padding
+	}
+	if r.at > len(r.data) {
+		return entry, false, errIndex
+	}
+	mode := binary.BigEndian.Uint32(r.data[start+modeAt:])
+	return rawEntry{path: r.path, object: r.data[start+objectAt : flagsAt], mode: mode}, kept == 0, nil
+}
+
+// keptOfLastPath reads how many bytes version 4 cuts from the end of the last
+// path, and returns how many are left. The result is negative for a damaged entry.
+func (r *entryReader) keptOfLastPath() int {
+	for cut := -1; r.at < len(r.data) && cut <= len(r.path); {
+		next := r.data[r.at]
+		r.at++
+		cut = (cut+1)<<7 | int(next&0x7f)
+		if next&0x80 == 0 {
+			return len(r.path) - cut
+		}
+	}
+	return -1
+}
+
+// checkOffsets makes sure that the extensions EOIE and IEOT, by which git's threads
+// jump into the file, lead to the very entries that were read in order.
+func (f *indexFile) checkOffsets(data []byte, hashSize int) error {
+	// git looks for EOIE at a fixed distance from the end, whatever the extensions before it say.
+	for _, size := range []int{20, hashSize} {
+		at := len(data) - hashSize - size - 12
+		if at >= 0 && string(data[at:at+4]) == "EOIE" && int(binary.BigEndian.Uint32(data[at+8:])) != f.entriesEnd {
+			return errIndex
+		}
+	}
+	table := f.extensions["IEOT"]
+	if table == nil {
+		return nil
+	}
+	const versionSize, blockSize = 4, 8
+	first := 0
+	for at := versionSize; at+blockSize <= len(table); at += blockSize {
+		offset := binary.BigEndian.Uint32(table[at:])
+		if first >= len(f.offsets) || offset == 0 || f.offsets[first] != offset {
+			return errIndex
+		}
+		first += int(binary.BigEndian.Uint32(table[at+4:]))
+	}
+	if first != len(f.offsets) {
+		return errIndex
+	}
+	return nil
 }

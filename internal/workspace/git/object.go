@@ -14,7 +14,7 @@ func IsObject(path, object string) bool {
 		return false
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxSettingsSize))
+	data, err := io.ReadAll(io.LimitReader(file, MaxConfigSize))
 	hash := sha1.New()
 	if len(object) == sha256.Size {
 		hash = sha256.New()

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/workspace/git"
@@ -13,47 +12,48 @@ import (
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-// repository follows the index of one at the top of a write grant.
+// repository follows the index of a repository at the top of a write grant.
 type repository struct {
 	top, git string
-	// held are the protected paths that exist and are read-only.
-	held []mount.Protected
+	// readOnly are the protected paths that exist and cannot be written.
+	readOnly []mount.Protected
 	// index is the one from the start, or nil. git replaces it by rename, so it is
 	// read only if that happens, and a large one costs the start nothing.
 	index      *os.File
 	indexStamp string
 	gitStamp   string
-	// known holds the gitlinks and the protected files of the last index.
-	known map[string]string
+	// known maps the gitlinks and the protected files of the last index to their entries.
+	known map[string]git.Entry
 }
 
-func findRepositories(protected []mount.Protected, held bool) []*repository {
+func findRepositories(protected []mount.Protected, enforced bool) []*repository {
 	var found []*repository
+	byTop := map[string]*repository{}
 	for _, p := range protected {
-		if len(found) == 0 || found[len(found)-1].top != p.Grant {
-			r := &repository{top: p.Grant, git: filepath.Join(p.Grant, ".git")}
-			if target, isPointer := strings.CutPrefix(git.Text(r.git), "gitdir: "); isPointer {
-				if r.git = target; !filepath.IsAbs(target) {
-					r.git = filepath.Join(r.top, target)
-				}
-			}
+		r := byTop[p.Grant]
+		if r == nil {
+			r = &repository{top: p.Grant, git: git.FolderOf(p.Grant)}
 			r.index, _ = git.Open(r.git + "/index")
-			r.indexStamp, r.gitStamp = stamp(r.git+"/index"), stamp(r.git)
+			r.indexStamp = stamp(r.git + "/index")
+			r.gitStamp = stamp(r.git)
+			byTop[p.Grant] = r
 			found = append(found, r)
 		}
-		if r := found[len(found)-1]; held && !p.Absent {
-			r.held = append(r.held, p)
+		if enforced && !p.Absent {
+			r.readOnly = append(r.readOnly, p)
 		}
 	}
 	return found
 }
 
+// look reports what a new index shows: new gitlinks, and protected files that git could not update.
 func (r *repository) look(w *Watch) {
 	now := stamp(r.git + "/index")
 	if now == r.indexStamp {
 		return
 	}
-	if r.indexStamp = now; r.known == nil {
+	r.indexStamp = now
+	if r.known == nil {
 		r.known = r.read(r.index)
 	}
 	index, err := git.Open(r.git + "/index")
@@ -63,46 +63,56 @@ func (r *repository) look(w *Watch) {
 	defer index.Close()
 	before := r.known
 	r.known = r.read(index)
-	for path, object := range r.known {
-		if _, was := before[path]; object == gitlink && !was && !r.isHeld(path+"/.git") {
-			nested := mount.Protected{Path: path + "/.git", Grant: r.top, Origin: profiles.Origin{Key: "a new gitlink"}}
-			_, missing := os.Lstat(nested.Path)
-			w.found(nested, "belongs to a repository that was added to the index, and the host's git status obeys its settings", w.quarantine && missing == nil)
+
+	for path, entry := range r.known {
+		if entry.Gitlink && !before[path].Gitlink {
+			r.reportGitlink(w, path)
 		}
 	}
-	for path, object := range before {
+	for path, entry := range before {
+		p, isReadOnly := r.protectedAt(path)
+		object := r.known[path].Object
 		// The index may only have caught up with an edit of the user's. Then the file is the new object.
-		if p, isHeld := r.holder(path); isHeld && object != gitlink && object != r.known[path] && !git.IsObject(path, r.known[path]) {
-			w.report(Finding{path, p.Origin.String(), fmt.Sprintf("git could not update %s, which is protected; to lift that, add %q to filesystem.unprotect", path, p.Name)})
+		if isReadOnly && !entry.Gitlink && entry.Object != object && !git.IsObject(path, object) {
+			text := fmt.Sprintf("git could not update %s, which is protected; to lift that, add %q to filesystem.unprotect",
+				path, p.Name)
+			w.report(Finding{path, p.Origin.String(), text})
 		}
 	}
 }
 
-const gitlink = "gitlink"
+func (r *repository) reportGitlink(w *Watch, path string) {
+	nested := mount.Protected{Path: path + "/.git", Grant: r.top, Origin: profiles.Origin{Key: "a new gitlink"}}
+	if _, isReadOnly := r.protectedAt(nested.Path); isReadOnly {
+		return
+	}
+	_, missing := os.Lstat(nested.Path)
+	const what = "belongs to a repository that was added to the index, and the host's git status obeys its settings"
+	w.found(nested, what, w.quarantine && missing == nil)
+}
 
-func (r *repository) read(index *os.File) map[string]string {
+func (r *repository) read(index *os.File) map[string]git.Entry {
 	const maxKnown = 10_000
-	known := map[string]string{}
+	known := map[string]git.Entry{}
 	if index == nil {
 		return known
 	}
-	hashSize := 20
-	if slices.Contains(git.Settings(git.Text(r.git+"/config")), git.Setting{Key: "extensions.objectformat", Value: "sha256"}) {
-		hashSize = 32
-	}
+	tracked := slices.DeleteFunc(slices.Clone(r.readOnly), func(p mount.Protected) bool { return fsutil.Within(p.Path, r.git) })
 	// What comes before any damage is all that git would read too.
-	_ = git.ReadIndex(index, hashSize, func(e git.Entry) {
-		if path := r.top + "/" + e.Path; len(known) < maxKnown && e.Gitlink {
-			known[path] = gitlink
-		} else if len(known) < maxKnown && r.isHeld(path) {
-			known[path] = e.Object
+	_ = git.Entries(index, r.git, func(entry git.Entry) {
+		if len(tracked) == 0 && !entry.Gitlink || len(known) == maxKnown {
+			return
+		}
+		path := filepath.Join(r.top, entry.Path)
+		if entry.Gitlink || slices.ContainsFunc(tracked, func(p mount.Protected) bool { return fsutil.Within(path, p.Path) }) {
+			known[path] = entry
 		}
 	})
 	return known
 }
 
-func (r *repository) holder(path string) (mount.Protected, bool) {
-	for _, p := range r.held {
+func (r *repository) protectedAt(path string) (mount.Protected, bool) {
+	for _, p := range r.readOnly {
 		if fsutil.Within(path, p.Path) {
 			return p, true
 		}
@@ -110,16 +120,12 @@ func (r *repository) holder(path string) (mount.Protected, bool) {
 	return mount.Protected{}, false
 }
 
-func (r *repository) isHeld(path string) bool {
-	_, held := r.holder(path)
-	return held
-}
-
 // ConfigsInTheWay returns each protected git config that git may have tried to
 // write: git made a lock file beside it, and not for the index.
 func (w *Watch) ConfigsInTheWay() (paths []string) {
 	for _, r := range w.repositories {
-		if config := r.git + "/config"; r.isHeld(config) && r.known == nil && stamp(r.git) != r.gitStamp {
+		config := r.git + "/config"
+		if _, isReadOnly := r.protectedAt(config); isReadOnly && r.known == nil && stamp(r.git) != r.gitStamp {
 			paths = append(paths, config)
 		}
 	}

@@ -1,0 +1,113 @@
+package git
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"io"
+	"os"
+	"strings"
+)
+
+// Tracked returns the paths in the index of a working tree, relative to its top, in no fixed order.
+func Tracked(worktree string) ([]string, error) {
+	gitDir := FolderOf(worktree)
+	index, err := Open(gitDir + "/index")
+	if err != nil {
+		return nil, err
+	}
+	defer index.Close()
+	var paths []string
+	err = Entries(index, gitDir, func(e Entry) { paths = append(paths, e.Path) })
+	return paths, err
+}
+
+// Entries calls visit for each entry of a git folder's index, of any format, in no fixed order.
+// A split index holds only its differences from a shared index in the same folder.
+func Entries(index *os.File, gitDir string, visit func(Entry)) error {
+	hashSize := ReadConfig(CommonFolder(gitDir) + "/config").HashSize()
+	// Entries without a path replace entries of the shared index, in order.
+	var replacements []Entry
+	file, err := parseIndex(readWhole(index), hashSize, func(e rawEntry) error {
+		if len(e.path) == 0 {
+			replacements = append(replacements, e.entry())
+		} else {
+			visit(e.entry())
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	link := file.extensions["link"]
+	if len(link) < hashSize || strings.Trim(string(link[:hashSize]), "\x00") == "" {
+		return nil
+	}
+	shared, err := Open(gitDir + "/sharedindex." + hex.EncodeToString(link[:hashSize]))
+	if err != nil {
+		return err
+	}
+	defer shared.Close()
+	data := readWhole(shared)
+	const smallestEntry = 62
+	deleted, rest := readBitmap(link[hashSize:], len(data)/smallestEntry)
+	replaced, _ := readBitmap(rest, len(data)/smallestEntry)
+
+	position := 0
+	_, err = parseIndex(data, hashSize, func(e rawEntry) error {
+		entry := e.entry()
+		if replaced[position] && len(replacements) > 0 {
+			entry.Object = replacements[0].Object
+			entry.Gitlink = replacements[0].Gitlink
+			replacements = replacements[1:]
+		}
+		if !deleted[position] {
+			visit(entry)
+		}
+		position++
+		return nil
+	})
+	return err
+}
+
+// readWhole returns nothing if the file is too large, and what it could read after an error.
+func readWhole(file *os.File) []byte {
+	info, err := file.Stat()
+	if err != nil || info.Size() > MaxIndexSize {
+		return nil
+	}
+	data := make([]byte, info.Size())
+	n, _ := io.ReadFull(io.NewSectionReader(file, 0, info.Size()), data)
+	return data[:n]
+}
+
+// readBitmap decodes the first size bits of an EWAH bitmap, and returns what follows it. Each
+// marker word holds a bit, how many words are full of that bit, and how many literal words follow.
+func readBitmap(data []byte, size int) (bits []bool, rest []byte) {
+	const headerSize, trailerSize = 8, 4
+	bits = make([]bool, size)
+	if len(data) < headerSize {
+		return bits, nil
+	}
+	end := headerSize + 8*int(binary.BigEndian.Uint32(data[4:]))
+	if end+trailerSize > len(data) {
+		return bits, nil
+	}
+	position, literals := 0, uint64(0)
+	for at := headerSize; at < end && position < size; at += 8 {
+		word := binary.BigEndian.Uint64(data[at:])
+		if literals > 0 {
+			for bit := range min(64, size-position) {
+				bits[position+bit] = word>>bit&1 == 1
+			}
+			position += 64
+			literals--
+			continue
+		}
+		runEnd := min(size, position+64*int(uint32(word>>1)))
+		for ; position < runEnd; position++ {
+			bits[position] = word&1 == 1
+		}
+		literals = word >> 33
+	}
+	return bits, data[end+trailerSize:]
+}
