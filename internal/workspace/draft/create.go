@@ -1,0 +1,70 @@
+package draft
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/workspace/draft/commits"
+	"github.com/carrel-sandbox/carrel/internal/workspace/draft/tree"
+)
+
+// create makes the draft in one step. fill makes its folder current. If the draft exists, the error is fs.ErrExist.
+func (d *Draft) create(fill func(current string) error) error {
+	return d.build(func(built string) error {
+		if err := os.Mkdir(built, 0o700); err != nil {
+			return err
+		}
+		if err := errors.Join(d.describe(built), os.WriteFile(built+"/in-use", nil, 0o600), fill(built+"/current")); err != nil {
+			return err
+		}
+		return unix.Rename(built, d.path)
+	})
+}
+
+// startOverlay makes an empty upper folder, which gives the overlay's top its mode.
+func startOverlay(current string, host *tree.Dir) error {
+	top, err := host.Stat(".")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(current+"/files", 0o700); err != nil {
+		return err
+	}
+	// The kernel would mount without these attributes, and then fail to remove folders.
+	if err := unix.Setxattr(current, "user.carrel", []byte("y"), 0); err != nil {
+		return fmt.Errorf("its file system has no extended attributes: %w; point XDG_STATE_HOME to one that has", err)
+	}
+	return unix.Chmod(current+"/files", top.Mode|0o700)
+}
+
+// startCopy copies the host's folder, less its hidden paths, and records every file.
+func (d *Draft) startCopy(current string, host *tree.Dir) error {
+	if err := os.MkdirAll(current+"/files", 0o700); err != nil {
+		return err
+	}
+	all := records{}
+	inGitFolder := map[string]bool{".git": true}
+	copier := tree.Copier{
+		Skip: func(path string) bool { return slices.Contains(d.rules.Hidden, text(path)) },
+		Copied: func(path string, copied tree.Info, content string) {
+			if !within(path, inGitFolder) {
+				all[path] = record{Base: versionOf(copied, content), Same: copied.Stamp}
+			}
+		},
+	}
+	if err := copyInto(current+"/files", host, copier); err != nil {
+		return err
+	}
+	files, err := tree.OpenOwn(current + "/files")
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	s := state{Head: commits.ReadHead(files, commits.Head{}), Copied: time.Now().UnixNano()}
+	return errors.Join(all.write(current), s.write(current))
+}
