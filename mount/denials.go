@@ -48,7 +48,7 @@ func (r *resolver) deny(path string, found facts, effect Effect, rule *Rule) {
 
 func (r *resolver) checkDenials(matches []match) error {
 	for _, m := range matches {
-		if !m.rule.Effect.denies() {
+		if !m.rule.Effect.denies() || m.rule.Origin.Key == StoreKey {
 			continue
 		}
 		around := r.accessAt(parent(m.path))
@@ -57,7 +57,8 @@ func (r *resolver) checkDenials(matches []match) error {
 				"or write {path: ..., optional: true}", m.path)
 		}
 		// The kernel tells no one of what the host adds beneath an overlay.
-		if errors.Is(m.err, fs.ErrNotExist) && around.overlaid && m.rule.Effect == DenyRead && !m.rule.builtIn {
+		if errors.Is(m.err, fs.ErrNotExist) && around.overlaid && !around.drafted() &&
+			m.rule.Effect == DenyRead && !m.rule.builtIn {
 			return m.rule.Origin.Errorf("%s does not exist, and in an overlay it could not be hidden if it appeared; "+
 				"create it first, or remove the rule", m.path)
 		}

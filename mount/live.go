@@ -19,6 +19,9 @@ func (p *Policy) WithGrant(grant Rule) (next *Policy, canonical string, err erro
 	if m.err != nil {
 		return nil, "", missingGrant(m)
 	}
+	if grant.Effect == Write && p.inDraft(m.path) {
+		return nil, "", grant.Origin.Errorf("%s is in a draft, whose changes reach the host only by `carrel apply`", m.path)
+	}
 	if grant.Effect == Write {
 		r.writable[m.path] = true
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func (r *resolver) checkOverlay(m match) error {
-	if m.kind != folder || m.path == "/" {
+	if m.kind != folder && !m.rule.Draft || m.path == "/" {
 		return m.rule.Origin.Errorf("%s cannot be overlaid; name a folder other than /", m.path)
 	}
 	// A copy keeps its owner, and the sandbox knows no user but the caller.

@@ -26,6 +26,8 @@ type Plan struct {
 	// HomeSource names the host's folder that is mounted there. What the steps
 	// create in that one must be there before they are applied.
 	Home, HomeSource string
+	// Drafts must be made ready before the steps are applied.
+	Drafts []Draft
 }
 
 // IsKeptHome reports whether a step mounts a persistent home.
@@ -95,6 +97,8 @@ type Step struct {
 	CreateIn string
 	// Pinned are folders in this mount that must not be renamed, deepest first.
 	Pinned []string
+	// Draft, if set, is the path of the draft that has the layers of a BindOverlay.
+	Draft  string
 	Origin profiles.Origin
 }
 

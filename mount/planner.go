@@ -21,6 +21,8 @@ func (p *Policy) Plan(files ...File) *Plan {
 			PrivateSize:   p.request.PrivateSize,
 		},
 		above:   []level{{path: "/", access: p.accessAt("/"), layer: &layer{path: "/", step: -1, own: true}}},
+		policy:  p,
+		nodes:   nodes,
 		host:    host{},
 		planned: map[string]bool{},
 		pinned:  map[string]bool{},
@@ -75,9 +77,11 @@ type level struct {
 }
 
 type planner struct {
-	plan  *Plan
-	above []level
-	host  host
+	policy *Policy
+	nodes  map[string]*node
+	plan   *Plan
+	above  []level
+	host   host
 	// planned is true of each path that has a step.
 	planned map[string]bool
 	pinned  map[string]bool
@@ -98,6 +102,15 @@ func (b *planner) visit(path string, n *node) {
 	step.Path = path
 	step.IsFolder = step.IsFolder || n.kind == folder
 	step.IsLink = n.kind == symlink
+	if b.noteInDraft(step, outer.layer) {
+		b.above = append(b.above, here)
+		return
+	}
+	if step.Op == BindOverlay && here.drafted() {
+		draft := b.policy.draftAt(path, step.Origin)
+		b.plan.Drafts = append(b.plan.Drafts, draft)
+		step.Draft = draft.Path
+	}
 
 	restricts := step.Op == Hide || step.Op == ReadOnly
 	if builtIn := step.Op == Hide && here.readBy.builtIn; restricts && !builtIn {
@@ -144,7 +157,7 @@ func chooseStep(n *node, outer level, here access) Step {
 	case here.overlaid && n.connect != nil:
 		// A socket's server cannot be found through an overlay.
 		return Step{Op: BindRead, Origin: n.connect.Origin}
-	case here.overlaid && !outer.overlaid:
+	case here.overlaid && (!outer.overlaid || here.drafted() != outer.drafted()):
 		return Step{Op: BindOverlay, Origin: here.writeBy.Origin}
 	case here.write && !outer.write:
 		return Step{Op: BindWrite, Origin: here.writeBy.Origin}

@@ -16,6 +16,7 @@ type Policy struct {
 	nodes      map[string]*node
 	home       string
 	homeSource string
+	draftStore string
 	protected  []Protected
 	gitFolders []GitFolder
 	// generatedHooks are the hook folders that a hooks manager generates.
@@ -140,6 +141,8 @@ type Verdict struct {
 	Private bool
 	// Overlaid means that a write is not allowed on the host's file, but succeeds on a private copy.
 	Overlaid bool
+	// Drafted means that the private copy is kept, in a draft.
+	Drafted bool
 	// Rule is the one that decided, or the zero value if none matched.
 	Rule profiles.Origin
 	// Protected is the protected name that decided, if one did.
@@ -157,6 +160,7 @@ func (p *Policy) Write(path string) Verdict {
 	canonical, a := p.follow(path)
 	v := verdict(canonical, a.write, a.private, a.writeBy)
 	v.Overlaid = a.overlaid
+	v.Drafted = a.drafted()
 	return v
 }
 
@@ -187,7 +191,7 @@ func (p *Policy) follow(path string) (string, access) {
 // whatever is denied between the two.
 func (p *Policy) BeneathWriteGrant(canonical string) bool {
 	for path := range descent(canonical) {
-		if n := p.nodes[path]; n != nil && n.write != nil {
+		if n := p.nodes[path]; n != nil && n.write != nil || n.isDraft() {
 			return true
 		}
 	}

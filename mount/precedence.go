@@ -28,6 +28,8 @@ func (p precedence) step(n *node) (_ precedence, granted bool) {
 		p.closedBy = n.denyRead
 	}
 	switch {
+	case n.read != nil && n.read.ownCopy:
+		return precedence{}, true
 	case n.denyRead != nil && !n.lifted():
 		if n.denyRead.Yields {
 			p.screenedBy = n.denyRead

@@ -34,7 +34,7 @@ func Resolve(request Request) (*Policy, error) {
 	if request.System == MacOS && runtime.GOOS != "darwin" {
 		r.host.imagineMacOS()
 	}
-	r.rules = slices.Clone(request.Rules)
+	r.rules = slices.Concat(request.Rules, request.Drafts.storeRules())
 	matches, err := r.match(r.rules, "/")
 	if err != nil {
 		return nil, err
@@ -48,6 +48,9 @@ func Resolve(request Request) (*Policy, error) {
 		if m.rule.Effect == Write && m.err == nil && !m.globbedLink {
 			r.writable[m.path] = true
 		}
+	}
+	if err := r.markDrafts(matches); err != nil {
+		return nil, err
 	}
 	r.addPrivate(request.Home, request.Temporary)
 	if err := r.addHomeSource(request.HomeSource); err != nil {
@@ -70,7 +73,8 @@ func Resolve(request Request) (*Policy, error) {
 		}
 	}
 	r.addToolchains(request)
-	err = cmp.Or(r.checkPlanted(planted), r.checkDenials(matches), r.checkHomeSource(request.HomeSource, matches))
+	err = cmp.Or(r.checkPlanted(planted), r.checkDenials(matches), r.checkHomeSource(request.HomeSource, matches),
+		r.checkNestedDrafts(matches))
 	if err != nil {
 		return nil, err
 	}

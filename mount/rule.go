@@ -57,12 +57,16 @@ type Rule struct {
 	Shared bool
 	// Final and Yields are as in profiles.Path.
 	Final, Yields bool
-	Origin        profiles.Origin
+	// Draft keeps the changes of an Overlay.
+	Draft  bool
+	Origin profiles.Origin
 
 	// builtIn rules were not written by the user, so they give way and never fail.
 	builtIn bool
 	// protects is the protected name that the rule is for, if any.
 	protects string
+	// ownCopy marks the one grant that reaches into the store of drafts.
+	ownCopy bool
 }
 
 // origin is the zero value for no rule.
@@ -98,6 +102,7 @@ type Request struct {
 	Workdir string
 	// Getenv reads the caller's environment, where version managers name their folders.
 	Getenv func(name string) string
+	Drafts DraftRequest
 
 	// These go into the Plan as they are.
 	Nested                     bool

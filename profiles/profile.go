@@ -47,9 +47,13 @@ type Filesystem struct {
 	Read       []Path
 	Write      []Path
 	// Overlay paths are readable, and writes to them are private and gone at exit.
-	Overlay   []Path
-	DenyRead  []Path
-	DenyWrite []Path
+	Overlay []Path
+	// Draft folders are like Overlay ones, but their changes are kept under the agent's name, to be applied later.
+	Draft []Path
+	// DraftWorkdir turns the write grant that holds the working directory into a draft, as --draft does. No key sets it.
+	DraftWorkdir Switch
+	DenyRead     []Path
+	DenyWrite    []Path
 	// Unprotect lifts built-in protected names.
 	Unprotect []Text
 	// Quarantine renames a protected name that appears during the run.
@@ -127,6 +131,8 @@ type Secret struct {
 // Limits bound what the whole process tree may use.
 type Limits struct {
 	Memory, Processes, CPUs, Time, Tmp, FileSize Text
+	// Draft bounds the space of each draft's own files. It is 10GiB unless set.
+	Draft Text
 }
 
 // Git says what the command gets of the caller's git settings.

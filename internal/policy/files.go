@@ -40,6 +40,7 @@ func (r *resolver) requestWithoutRules() (request mount.Request, err error) {
 		Home:        r.user.home,
 		Workdir:     r.workdir,
 		Temporary:   settings.Temporary.Value,
+		Drafts:      r.draftRequest(),
 		Unprotect:   settings.Unprotect,
 		Getenv:      r.caller.Getenv,
 		Nested:      r.profile.Nested.On,
@@ -91,6 +92,14 @@ func (r *resolver) listedRules() ([]mount.Rule, error) {
 			}
 			rules = append(rules, rule)
 		}
+	}
+	for _, path := range files.Draft {
+		rule, err := r.rule(mount.Overlay, path)
+		if err != nil {
+			return nil, err
+		}
+		rule.Draft = true
+		rules = append(rules, rule)
 	}
 	return rules, nil
 }

@@ -59,7 +59,7 @@ func globStart(path string) int {
 
 func pathsOf(profile *profiles.Profile) []profiles.Path {
 	f := profile.Filesystem
-	return slices.Concat(f.Read, f.Write, f.Overlay, f.DenyRead, f.DenyWrite)
+	return slices.Concat(f.Read, f.Write, f.Overlay, f.Draft, f.DenyRead, f.DenyWrite)
 }
 
 // IsTemplate reports whether a profile has paths of its own for each name.

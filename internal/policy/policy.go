@@ -54,6 +54,10 @@ type Policy struct {
 
 	temporary string
 	variables environ.Selection
+	// draftLimit is in bytes. generated and copies are for WithDraftCopies.
+	draftLimit int64
+	generated  []mount.File
+	copies     map[string]string
 	// A live grant needs these three.
 	expander expander
 	network  profiles.Network

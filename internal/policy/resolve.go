@@ -90,6 +90,10 @@ func (r *resolver) resolveHosts() (err error) {
 
 func (r *resolver) resolveLimits() (err error) {
 	r.policy.Limits, err = limits.Parse(r.profile.Limits)
+	if err != nil {
+		return err
+	}
+	r.policy.draftLimit, err = limits.ParseDraft(r.profile.Limits.Draft)
 	return err
 }
 
@@ -145,13 +149,14 @@ func (r *resolver) resolveInspection() (err error) {
 func (r *resolver) resolvePlan() error {
 	p := &r.policy
 	p.HasGitSettings = r.profile.Git.Identity.On
-	p.Plan = p.Files.Plan(slices.Concat(
+	p.generated = slices.Concat(
 		r.user.etcFiles(),
 		r.user.sshSettings(p.Files),
 		trust.Files(r.rootsInside()),
 		r.gitIdentity(),
 		r.masker().MaskedFiles(),
-	)...)
+	)
+	p.Plan = p.Files.Plan(p.generated...)
 	return p.checkLimitsCannotBeLifted()
 }
 

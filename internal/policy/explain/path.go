@@ -43,6 +43,9 @@ func Path(p *policy.Policy, path string, write bool) Answer {
 	case verdict.Allowed:
 	case isOwn:
 		answer.Why = sandboxHasItsOwn
+	case verdict.Drafted:
+		answer.Allowed = true
+		answer.Why += "; the write goes to the draft, so the host gets it only by `carrel apply`"
 	case verdict.Overlaid:
 		answer.Allowed = true
 		answer.Why += "; the write is private, so the host does not get it"

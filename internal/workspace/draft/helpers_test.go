@@ -56,7 +56,7 @@ func (f *fixture) sh(folder, script string) string {
 // work runs a script in a name's draft, as a run would.
 func (f *fixture) work(name, script string, hidden ...string) *Draft {
 	f.Helper()
-	use, err := f.store.Use(Request{Name: name, Folder: f.host, Kind: Copy, Hidden: hidden, Limit: 1 << 30})
+	use, err := Take(Request{Store: f.store, Name: name, Folder: f.host, Kind: Copy, Hidden: hidden, Limit: 1 << 30})
 	check(f, err)
 	f.sh(use.Files(), script)
 	_, err = use.Close()

@@ -18,7 +18,8 @@ import (
 
 // Request is what a run needs of a draft.
 type Request struct {
-	Name string
+	Store Store
+	Name  string
 	// Folder is canonical.
 	Folder string
 	Kind   Kind
@@ -51,8 +52,9 @@ type Use struct {
 	stopPolling func()
 }
 
-// Use takes a draft for a run, and makes it if need be. The caller must Close or Abandon it.
-func (s Store) Use(request Request) (*Use, error) {
+// Take gives a run its draft, and makes that if need be. The caller must Close or Abandon it.
+func Take(request Request) (*Use, error) {
+	s := request.Store
 	host, err := tree.OpenHost(request.Folder)
 	if err != nil {
 		return nil, err

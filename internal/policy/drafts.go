@@ -1,0 +1,80 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/draft"
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+// DraftStore returns where a caller's drafts are kept.
+func DraftStore(who Caller) draft.Store {
+	return draft.StoreOf(who.Getenv("XDG_STATE_HOME"), accountOf(who).home)
+}
+
+func (r *resolver) draftRequest() mount.DraftRequest {
+	// Other runs of this user may lack XDG_STATE_HOME, so the usual store is hidden too.
+	own, usual := draft.StoreOf(r.caller.Getenv("XDG_STATE_HOME"), r.user.home), draft.StoreOf("", r.user.home)
+	name := r.policy.Name
+	return mount.DraftRequest{
+		Stores:  slices.Compact([]string{string(own), string(usual)}),
+		Path:    func(store, folder string) string { return draft.Store(store).Path(name, folder) },
+		Workdir: r.profile.Filesystem.DraftWorkdir,
+	}
+}
+
+// DraftRequests says what a run needs of each of its drafts.
+func (p *Policy) DraftRequests(kind draft.Kind) []draft.Request {
+	var requests []draft.Request
+	for _, d := range p.Plan.Drafts {
+		requests = append(requests, draft.Request{
+			Store: draft.Store(d.Store), Name: p.Name, Folder: d.Folder, Kind: kind,
+			Hidden: d.Hidden, ReadOnly: d.ReadOnly, Globs: d.Globs, Limit: p.draftLimit,
+		})
+	}
+	return requests
+}
+
+// WithDraftCopies returns the policy for a backend that cannot mount, where each draft is a copy at
+// a path of its own. The working directory and PATH move there.
+func (p *Policy) WithDraftCopies() *Policy {
+	if len(p.Plan.Drafts) == 0 {
+		return p
+	}
+	next := *p
+	next.copies = map[string]string{}
+	for _, d := range p.Plan.Drafts {
+		next.copies[d.Folder] = d.Path + "/" + draft.FilesPath
+	}
+	next.Files = p.Files.WithCopies(next.copies)
+	next.Plan = next.Files.Plan(p.generated...)
+	next.Workdir = next.InCopy(p.Workdir)
+	folders := strings.Split(p.Path, ":")
+	for i, folder := range folders {
+		folders[i] = next.InCopy(folder)
+	}
+	next.Path = strings.Join(folders, ":")
+	return &next
+}
+
+// InCopy returns where the command finds one of the host's paths. That differs only in a draft that is a copy.
+func (p *Policy) InCopy(path string) string {
+	for folder, copied := range p.copies {
+		if fsutil.Within(path, folder) {
+			return copied + path[len(folder):]
+		}
+	}
+	return path
+}
+
+// InUpperLayer returns where a mounted draft would keep its own file for a path, or "" if the path is in none.
+func (p *Policy) InUpperLayer(path string) string {
+	for _, d := range p.Plan.Drafts {
+		if fsutil.Within(path, d.Folder) {
+			return d.Path + "/" + draft.FilesPath + path[len(d.Folder):]
+		}
+	}
+	return ""
+}
