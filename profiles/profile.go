@@ -137,8 +137,12 @@ type Limits struct {
 
 // Git says what the command gets of the caller's git settings.
 type Git struct {
-	// Identity brings the caller's name and address, and nothing else.
+	// Identity brings the caller's name, address and default branch.
 	Identity Switch
+	// Settings brings those of the caller's settings that change what git records, and no credential.
+	Settings Switch
+	// Config is git settings by key, as `git config` takes them. git gets all of them, in order.
+	Config []Pair
 }
 
 // Env says which variables the command gets.

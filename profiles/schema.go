@@ -61,6 +61,8 @@ func schema(p *Profile) fields {
 		}),
 		"git": mapping(fields{
 			"identity": boolean(&p.Git.Identity),
+			"settings": boolean(&p.Git.Settings),
+			"config":   pairs(&p.Git.Config),
 			"push":     listings(&p.Network.Push),
 		}),
 		"limits": mapping(fields{

@@ -41,7 +41,7 @@ func (p *Policy) Environment(site Site) Environment {
 		maps.Copy(own, trust.Variables(site.Own))
 	}
 	if p.HasGitSettings {
-		own["GIT_CONFIG_SYSTEM"] = site.Own + gitSettingsName
+		own["GIT_CONFIG_SYSTEM"] = site.Own + private.GitConfig
 	} else if site.Own != private.OwnFolder && !p.Files.Read("/etc/gitconfig").Allowed {
 		// Without mounts the file gives EACCES and not ENOENT, and git stops at that.
 		own["GIT_CONFIG_NOSYSTEM"] = "1"

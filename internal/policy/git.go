@@ -1,44 +1,42 @@
 package policy
 
 import (
-	"context"
 	"fmt"
-	"os/exec"
-	"strings"
-	"time"
 
-	"github.com/carrel-sandbox/carrel/internal/workspace/private"
-	"github.com/carrel-sandbox/carrel/mount"
+	"github.com/carrel-sandbox/carrel/internal/policy/gitconfig"
+	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-const gitSettingsName = "/gitconfig"
-
-// gitIdentity asks the user's git who they are, since the answer may be in an
-// included file. Their settings stay outside: credential helpers and URLs with
-// tokens are among them.
-func (r *resolver) gitIdentity() []mount.File {
+func (r *resolver) resolveGit() error {
 	p := &r.policy
-	if !r.profile.Git.Identity.On {
-		return nil
-	}
-	var answer []byte
-	if git := p.Files.TrustedProgram("git", r.caller.Path()); git != "" {
-		// An agent can make git wait, by putting a FIFO in its repository.
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-		defer cancel()
-		// In the working directory, for includeIf. --global leaves out what the agent has written there.
-		ask := exec.CommandContext(ctx, git, "config", "--global", "--includes", "--null", "--get-regexp", `^(user\.(name|email)|init\.defaultbranch)$`)
-		ask.Dir = p.Workdir
-		ask.Env = r.caller.Environ()
-		answer, _ = ask.Output() // with no identity, git inside says so itself
-	}
-	settings := "# The caller's identity, from carrel.\n"
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
-	for entry := range strings.SplitSeq(string(answer), "\x00") {
-		key, value, _ := strings.Cut(entry, "\n")
-		if section, name, ok := strings.Cut(key, "."); ok {
-			settings += fmt.Sprintf("[%s]\n\t%s = \"%s\"\n", section, name, quote(value))
+	// carrel's own GIT_CONFIG_SYSTEM replaces one that is inherited.
+	env := p.variables.With(map[string]string{"GIT_CONFIG_SYSTEM": ""})
+	result, err := gitconfig.Generate(gitconfig.Request{
+		Profile: r.profile.Git,
+		Caller:  r.caller,
+		Home:    p.Home,
+		Workdir: p.Workdir,
+		Files:   p.Files,
+		Getenv:  func(name string) string { return env[name].Value },
+	})
+	r.gitFiles = result.Files
+	p.HasGitSettings = len(result.Files) > 0
+	p.warnings = append(result.Warnings, overwrittenGitVariables(r.profile.Env.Set)...)
+	return err
+}
+
+// overwrittenGitVariables warns where two profiles each give git its settings by numbered variables. The later
+// profile's variables replace the earlier one's.
+func overwrittenGitVariables(set []profiles.Pair) []string {
+	var warnings []string
+	earlier := map[string]profiles.Pair{}
+	for _, pair := range set {
+		first, seen := earlier[pair.Name]
+		if seen && pair.Name == "GIT_CONFIG_KEY_0" && first.Value != pair.Value {
+			warnings = append(warnings, fmt.Sprintf("%s: this replaces the git setting of %s; write both under "+
+				"git.config, which merges", pair.Origin, first.Origin))
 		}
+		earlier[pair.Name] = pair
 	}
-	return []mount.File{{Path: private.OwnFolder + gitSettingsName, Text: settings}}
+	return warnings
 }

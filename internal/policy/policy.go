@@ -1,7 +1,7 @@
 // Package policy resolves a profile once, for one caller, into the value that every backend and every report reads.
 //
-// The packages below it each have one job. Resolve uses environ, secrets and trust. The packages program, explain
-// and footprint only read a finished Policy.
+// The packages below it each have one job. Resolve uses environ, gitconfig, secrets and trust. The packages
+// program, explain and footprint only read a finished Policy.
 package policy
 
 import (
@@ -52,6 +52,7 @@ type Policy struct {
 	// Log is a canonical path, the name of a descriptor, or empty.
 	Log string
 
+	warnings  []string
 	temporary string
 	variables environ.Selection
 	// draftLimit is in bytes. generated and copies are for WithDraftCopies.
@@ -69,11 +70,11 @@ func (p *Policy) Scratch(run string) private.Folder {
 	return private.Name(p.Caller.Getenv("TMPDIR"), run)
 }
 
-// SecretWarnings names each secret's file that is hidden only by a mount of its own. The kernel drops that mount when
-// the host renames a new file over it.
-func (p *Policy) SecretWarnings() []string {
-	var warnings []string
+// Warnings returns what the user should know before the command starts.
+func (p *Policy) Warnings() []string {
+	warnings := slices.Concat(p.Files.Warnings(), p.warnings)
 	for _, guard := range p.Plan.Guards {
+		// Such a file is hidden by a mount of its own, which the kernel drops when the host renames a new file over it.
 		if slices.Contains(p.SecretFiles, guard.Path) {
 			warnings = append(warnings, fmt.Sprintf("%s: %s is in a granted folder, where a file that replaces it can "+
 				"be read for a moment; if it is rotated, give it a folder of its own", guard.Origin, guard.Path))
@@ -81,3 +82,6 @@ func (p *Policy) SecretWarnings() []string {
 	}
 	return warnings
 }
+
+// SecretWarnings is Warnings without those of Files.
+func (p *Policy) SecretWarnings() []string { return p.Warnings()[len(p.Files.Warnings()):] }

@@ -36,7 +36,8 @@ type resolver struct {
 	foreseen []string
 	survey   *mount.Survey
 
-	policy Policy
+	gitFiles []mount.File
+	policy   Policy
 }
 
 func newResolver(profile *profiles.Profile, who Caller, system mount.System) (*resolver, error) {
@@ -73,8 +74,9 @@ func (r *resolver) resolve() (*Policy, error) {
 		r.resolveLog,
 		r.resolveRoots,
 		r.resolveInspection,
-		r.resolvePlan,
 		r.resolveEnvironment,
+		r.resolveGit,
+		r.resolvePlan,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -145,18 +147,18 @@ func (r *resolver) resolveInspection() (err error) {
 	return err
 }
 
-// resolvePlan adds the files that carrel generates.
+// resolvePlan adds the files that carrel generates, and cuts PATH to what the plan shows.
 func (r *resolver) resolvePlan() error {
 	p := &r.policy
-	p.HasGitSettings = r.profile.Git.Identity.On
 	p.generated = slices.Concat(
 		r.user.etcFiles(),
 		r.user.sshSettings(p.Files),
 		trust.Files(r.rootsInside()),
-		r.gitIdentity(),
+		r.gitFiles,
 		r.masker().MaskedFiles(),
 	)
 	p.Plan = p.Files.Plan(p.generated...)
+	p.Path = cmp.Or(p.variables.Set["PATH"], visiblePath(r.caller.Path(), p.Files, p.Plan))
 	return p.checkLimitsCannotBeLifted()
 }
 
@@ -175,7 +177,6 @@ func (r *resolver) resolveEnvironment() (err error) {
 		return err
 	}
 	r.masker().MaskVariables(p.variables, r.profile.Env.Pass)
-	p.Path = cmp.Or(p.variables.Set["PATH"], visiblePath(r.caller.Path(), p.Files, p.Plan))
 	return nil
 }
 

@@ -1,4 +1,5 @@
-# git, with your name and address but none of your other settings.
-# Those may hold credentials. Allow your git host yourself, or use the preset github.
+# git, with your name and the settings that change what it records: ignores, line endings, LFS and signing.
+# It brings no credential. Allow your git host yourself, or use the preset github.
 git:
   identity: true
+  settings: true

@@ -63,6 +63,8 @@ var walls = []wall{
 	{"denials are laid again", "native", "TestADenialIsLaidAgain", "internal/backend/namespaces/box_linux.go", "len(b.Spec.Plan.Guards) == 0", "true"},
 	{"planted links are refused", "native", "TestAPlantedSymlinkGrantsNothing", "mount/resolve.go", "m.globbedLink || r.plantable(m.links) != nil", "m.globbedLink"},
 	{"the environment is a list", "native", "TestTheCallersTokenIsInNoProcess", "internal/policy/environ/environ.go", `strings.HasPrefix(name, "LC_")`, "true"},
+	{"git: no credential", "native", "TestGitRecordsWhatTheUsersWould", "internal/policy/gitconfig/gitconfig.go", "if wanted(s.name()) {", "if true {"},
+	{"git: an ignore file of the agent's choosing", "native", "TestGitsIgnoreFileCannotBeAimedAtAKey", "internal/policy/gitconfig/patterns.go", "g.agentCanChange(s.file)", "false"},
 	{"passed files go through a pipe", "native", "TestAPassedFileKeepsItsPermissions", "sandbox/run.go", `path != "" && r.policy.Files.Write(path).Allowed`, "true"},
 	{"a live grant's pins", "native", "TestGrantAPath", "internal/linux/mounts/add_linux.go", "len(step.Pinned) > 0", "false"},
 	{"a live grant's guard", "native", "TestGrantAPath", "internal/backend/namespaces/add_linux.go", "len(a.Tree.Guards) == 0", "len(a.Tree.Guards) >= 0"},

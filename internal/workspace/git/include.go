@@ -48,13 +48,13 @@ func (u User) ReadSources(files ...string) Sources {
 			switch setting.Section + "." + setting.Name {
 			case "include.path", "includeif.path":
 				folder, _ := filepath.Split(queue[i])
-				included := Join(folder, u.expand(setting.Value))
+				included := Join(folder, u.Expand(setting.Value))
 				if len(queue) < maxFiles && !slices.Contains(queue, included) {
 					queue = append(queue, included)
 				}
 			case "core.hookspath":
 				// git appends a slash and the hook's name, so an empty value means the root.
-				sources.HookFolders = append(sources.HookFolders, cmp.Or(u.expand(setting.Value), "/"))
+				sources.HookFolders = append(sources.HookFolders, cmp.Or(u.Expand(setting.Value), "/"))
 			case "core.worktree":
 				sources.Worktrees = append(sources.Worktrees, setting.Value)
 			}
@@ -64,8 +64,8 @@ func (u User) ReadSources(files ...string) Sources {
 	return sources
 }
 
-// expand reads the prefixes that git allows in a setting that is a path.
-func (u User) expand(path string) string {
+// Expand reads the prefixes that git allows in a setting that is a path.
+func (u User) Expand(path string) string {
 	path = strings.TrimPrefix(path, ":(optional)")
 	if rest, found := strings.CutPrefix(path, "%(prefix)/"); found {
 		return Join("/usr", rest)

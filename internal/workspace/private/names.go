@@ -11,6 +11,9 @@ const Hostname = "carrel"
 // OwnFolder is where a plan has the files that carrel generates for itself.
 const OwnFolder = "/.carrel"
 
+// GitConfig is the name, in OwnFolder, of git's settings.
+const GitConfig = "/gitconfig"
+
 // RuntimeFolder returns the folder of a user's control sockets, which no sandbox may see. Linux has abstract sockets
 // and needs none. The name depends on no variable, so that every run hides the same folder, and it is short, as a
 // socket's path must be.

@@ -43,6 +43,13 @@ func (f Folder) Create(plan *mount.Plan) error {
 	if err := os.Mkdir(string(f), 0o700); err != nil {
 		return fmt.Errorf("cannot make the sandbox's private folder: %w; point TMPDIR to one that can be written", err)
 	}
+	if err := f.fill(plan); err != nil {
+		return errors.Join(err, f.Remove())
+	}
+	return nil
+}
+
+func (f Folder) fill(plan *mount.Plan) error {
 	err := errors.Join(os.Mkdir(f.Home(), 0o700), os.Mkdir(f.Temporary(), 0o700), os.Mkdir(f.Own(), 0o700))
 	for _, step := range plan.Steps {
 		inHome := f.Home() + strings.TrimPrefix(step.Path, plan.Home)
@@ -53,13 +60,19 @@ func (f Folder) Create(plan *mount.Plan) error {
 		case step.CreateIn == plan.Home && plan.Home != "":
 			err = os.Symlink(step.Path, inHome)
 		case step.Op == mount.Generated && filepath.Dir(step.Path) == OwnFolder:
-			err = os.WriteFile(filepath.Join(f.Own(), filepath.Base(step.Path)), []byte(step.Text), 0o400)
+			err = os.WriteFile(filepath.Join(f.Own(), filepath.Base(step.Path)), []byte(f.relocate(step)), 0o400)
 		}
 	}
-	if err != nil {
-		return errors.Join(err, f.Remove())
+	return err
+}
+
+// relocate returns the text of a generated file. git's settings name other such files by quoted absolute paths.
+func (f Folder) relocate(step mount.Step) string {
+	if step.Path != OwnFolder+GitConfig {
+		return step.Text
 	}
-	return nil
+	own := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(f.Own())
+	return strings.ReplaceAll(step.Text, ` = "`+OwnFolder+"/", ` = "`+own+"/")
 }
 
 // Remove deletes the folder, even where the command made parts of it read-only,

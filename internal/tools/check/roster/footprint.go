@@ -16,7 +16,9 @@ import (
 func footprintOf(
 	profile *profiles.Profile, self policy.Caller, number int, survey *mount.Survey,
 ) (footprint.Footprint, error) {
-	profile.Git.Identity.On = false // it would run git for each agent, and it grants nothing
+	// These would read the user's git files for each agent, and they grant nothing.
+	profile.Git.Identity.On = false
+	profile.Git.Settings.On = false
 	backend := profile.Backend.Value
 	system := mount.Linux
 	if backend == "seatbelt" || runtime.GOOS == "darwin" {
