@@ -57,3 +57,9 @@ func without(sources []profiles.Text, matches func(rule) bool) []profiles.Text {
 		return err == nil && matches(r)
 	})
 }
+
+// WouldAsk reports whether host is a valid entry of network.ask, no part of which allow lets through unasked.
+func WouldAsk(host profiles.Text, allow []profiles.Text) bool {
+	asked, err := parseReachable(host)
+	return err == nil && len(without(allow, asked.overlaps)) == len(allow)
+}

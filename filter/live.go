@@ -15,6 +15,8 @@ import (
 type connections struct {
 	mutex sync.Mutex
 	open  map[*stream.Stream]*connection
+	// sent and received count the bytes of those that are closed.
+	sent, received uint64
 }
 
 type connection struct {
@@ -93,8 +95,25 @@ func (g *Gateway) register(server *stream.Stream, way route, decidedBy *Rules) D
 		all.mutex.Lock()
 		defer all.mutex.Unlock()
 		delete(all.open, server)
+		sent, received := server.Traffic()
+		all.sent += sent
+		all.received += received
 	})
 	return way.decision
+}
+
+// Traffic returns how many bytes the sandbox's connections have sent and received so far.
+func (g *Gateway) Traffic() (sent, received uint64) {
+	all := &g.connections
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	sent, received = all.sent, all.received
+	for server := range all.open {
+		moreSent, moreReceived := server.Traffic()
+		sent += moreSent
+		received += moreReceived
+	}
+	return sent, received
 }
 
 func (all *connections) markFronted(opened endpoint.Target) {

@@ -4,11 +4,11 @@ package stream
 
 import (
 	"bytes"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,6 +42,8 @@ type Stream struct {
 	Buffered []byte
 	// OnClose, if set, runs each time that Close is called.
 	OnClose func()
+
+	sent, received atomic.Uint64
 }
 
 // New returns a Stream with nothing buffered.
@@ -157,10 +159,8 @@ func (s *Stream) Abort() {
 
 // Reset is Abort for a goroutine that does not own the stream. The owner still calls Close.
 func (s *Stream) Reset() {
-	raw := net.Conn(s.Conn)
-	if secured, ok := raw.(*tls.Conn); ok {
-		raw = secured.NetConn()
-	}
+	s.Traffic() // the last chance to read the counters
+	raw := s.transport()
 	if tcp, ok := raw.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}

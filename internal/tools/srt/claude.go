@@ -68,7 +68,7 @@ func (t *translation) readClaudeCode(root node) error {
 	known["permissions"] = t.object(keys{
 		"allow":                        list(text(t.addAllowRule)),
 		"deny":                         list(text(t.addDenyRule)),
-		"ask":                          list(text(t.addDenyRule)), // there is no one to ask
+		"ask":                          list(text(t.addAskRule)),
 		"additionalDirectories":        t.grants(&t.profile.Filesystem.Write),
 		"defaultMode":                  t.ignored(forClaude),
 		"disableBypassPermissionsMode": t.ignored(forClaude),

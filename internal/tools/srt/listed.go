@@ -74,6 +74,7 @@ func (t *translation) finishListed(workdir string) error {
 		files.Read = append(files.Read, profiles.Path{Path: ".", Yields: true, Origin: origin})
 	}
 	t.warnOfLoopback()
+	t.canAsk = true
 	return t.finish(0)
 }
 

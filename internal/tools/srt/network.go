@@ -15,6 +15,7 @@ import (
 // network holds the keys about hosts and proxies.
 type network struct {
 	allowed, denied     []profiles.Text
+	asked               []profiles.Text
 	reasons             []profiles.Pair
 	sockets             []profiles.Path
 	allSockets          profiles.Switch

@@ -7,17 +7,20 @@ import (
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-// effect is what one of the lists of requests does. With no one to ask, asking denies.
+// effect is what one of the lists of requests does.
 type effect struct {
 	methods string
 	denies  bool
+	// asks marks a denial that an answer may lift, if it is of a whole host.
+	asks bool
 }
 
 var (
-	allowReads = effect{"READ", false}
-	allowAll   = effect{"*", false}
-	denyWrites = effect{"WRITE", true}
-	denyAll    = effect{"*", true}
+	allowReads = effect{methods: "READ"}
+	allowAll   = effect{methods: "*"}
+	denyWrites = effect{methods: "WRITE", denies: true}
+	denyAll    = effect{methods: "*", denies: true}
+	askAll     = effect{methods: "*", denies: true, asks: true}
 )
 
 // maxEntries bounds the lists whose entries are compared with one another.
@@ -75,7 +78,7 @@ func (t *translation) requestRules(of effect) decoder {
 			if of.denies {
 				known["unless"] = list(exception(&unless))
 				known["reason"] = set(&reason)
-				known["yesLasts"] = t.ignored("there is no one to ask")
+				known["yesLasts"] = t.ignored("an answer lasts for the run")
 			}
 			decode = strict(known)
 		}
@@ -137,6 +140,8 @@ func (t *translation) finishRequests() {
 		}
 		hosts := []profiles.Text{{Value: r.host, Origin: r.origin}}
 		switch {
+		case r.asks && r.isForWholeHost() && t.canAsk:
+			t.network.asked = append(t.network.asked, hosts...)
 		case r.denies && r.isForWholeHost():
 			into.Deny = append(into.Deny, hosts...)
 			if r.reason != "" {

@@ -23,6 +23,8 @@ type Notes struct {
 // translation merges files of settings into one profile. Lists add up and scalars override.
 // A key whose meaning depends on other keys is kept in a field until all are read.
 type translation struct {
+	// canAsk is false for `carrel srt`, which refuses at once, as srt's own command line does.
+	canAsk  bool
 	profile *profiles.Profile
 	*Notes
 
@@ -115,7 +117,7 @@ func (t *translation) networkKeys() keys {
 		"tlsTerminate": t.object(t.terminationKeys()),
 		"allowRead":    t.requestRules(allowReads),
 		"allowWrite":   t.requestRules(allowAll),
-		"askRead":      t.requestRules(denyAll),
+		"askRead":      t.requestRules(askAll),
 		"askWrite":     t.requestRules(denyWrites),
 		"denyRead":     t.requestRules(denyAll),
 		"denyWrite":    t.requestRules(denyWrites),

@@ -83,6 +83,7 @@ func (t *translation) finish(gitSettings int) error {
 	t.finishNetwork()
 	t.finishRequests()
 	t.leaveToProxy()
+	t.finishAsking()
 	return t.finishCredentials()
 }
 

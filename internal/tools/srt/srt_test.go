@@ -298,7 +298,7 @@ func TestClaudeCodesFilesMergeInTheirOrderOfPriority(t *testing.T) {
 	f, n := p.Filesystem, p.Network
 	got := []string{
 		spellings(f.Read), spellings(f.Write), spellings(f.DenyRead), spellings(f.DenyWrite), n.Allow[0].Value,
-		n.Deny[0].Value, n.UpstreamProxy.Value, n.Upstream.SOCKS.Value,
+		n.Ask[0].Value, n.UpstreamProxy.Value, n.Upstream.SOCKS.Value,
 	}
 	if want := []string{
 		"/opt", ". ./src /abroad/**", ".env **/.env", "./etc /etc", "a.com", "b.com", "http://127.0.0.1:3",

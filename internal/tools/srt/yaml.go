@@ -21,7 +21,7 @@ func YAML(p *profiles.Profile, title string) string {
 			[]string{line("protect_depth: "+files.ProtectDepth.Value, files.ProtectDepth.Origin)},
 			textList("unprotect", files.Unprotect), flag("quarantine", files.Quarantine)),
 		section("network",
-			textList("allow", network.Allow), textList("deny", network.Deny),
+			textList("allow", network.Allow), textList("ask", network.Ask), textList("deny", network.Deny),
 			pairs("deny_reasons", network.DenyReasons), textList("deny_resolved", network.DenyResolved),
 			listings("requests", network.Requests), listings("deny_requests", network.DenyRequests),
 			scalar("upstream_proxy", network.UpstreamProxy),
