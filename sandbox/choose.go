@@ -48,7 +48,7 @@ func systemOf(b *backend.Backend) mount.System {
 }
 
 func notOnThisSystem(b *backend.Backend) error {
-	return backend.Unavailable{Cause: fmt.Errorf("it does not exist on %s", runtime.GOOS), Mend: "use --backend auto, or --dry-run to see the plan of " + b.Name}
+	return backend.Unavailable{Cause: fmt.Errorf("it does not exist on %s", runtime.GOOS), Remedy: "use --backend auto, or --dry-run to see the plan of " + b.Name}
 }
 
 // firstThatWorks goes on to the next backend only if the host, and not the profile, stopped this one.

@@ -2,62 +2,68 @@ package sandbox
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"net"
-	"syscall"
+	"strings"
 	"time"
+	"unicode/utf8"
 
-	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 )
 
-// listen makes the run known to ps, and to other agents. The trial runs of doctor stay unknown.
-func (r *run) listen() (err error) {
-	if r.server == nil && r.cmd.only == nil {
-		r.server, err = control.Listen(control.Address{Name: r.policy.Name, Run: r.id})
+// listenForControl makes the run known to ps, and to other agents. The trial runs of doctor stay unknown.
+func (s *Sandbox) listenForControl() (err error) {
+	if s.control == nil && s.config.only == nil {
+		s.control, err = control.Listen(control.Address{Name: s.now().Name, Run: s.id})
 	}
 	return err
 }
 
-func (r *run) serve() {
-	if r.server == nil {
+func (s *Sandbox) serveControl() {
+	if s.control == nil {
 		return
 	}
-	go r.server.Serve(control.Supervisor{
-		Describe:  r.describeAgent,
-		Footprint: r.footprint,
-		Stop:      r.stop,
-		Grant:     func(more control.Grant) error { return r.cmd.Grant(Grant(more)) },
-		Revoke:    r.cmd.Revoke,
-		Admit:     r.gateway.Admit,
+	go s.control.Serve(control.Supervisor{
+		Describe:  s.describeAgent,
+		Footprint: s.footprint,
+		Stop:      func(grace time.Duration) { _, _ = s.Stop(grace) },
+		Grant:     func(more control.Grant) error { return s.Grant(Grant(more)) },
+		Revoke:    s.Revoke,
+		Admit:     s.walls.gateway.Admit,
 	})
 }
 
-func (r *run) describeAgent() control.Agent {
+func (s *Sandbox) describeAgent() control.Agent {
+	p := s.now()
 	return control.Agent{
-		Started: r.began.UTC(), Backend: r.backend.Title(), Workdir: r.policy.Workdir, Program: r.program(), Allow: values(r.now().Network().Allow),
+		Started: s.began.UTC(), Backend: s.walls.backend.Title(), Workdir: p.Workdir, Program: s.main.name(),
+		Allow: values(p.Network().Allow), Labels: s.config.Labels,
 	}
 }
 
-// stop asks the command to end, and after grace kills all that is left.
-func (r *run) stop(grace time.Duration) {
-	_ = r.cmd.steer(func(r *run) error {
-		r.recordChange(event.Record{Kind: event.Grant, Target: "stop", Verdict: event.Deny, Rule: "carrel stop"})
-		r.box.Signal(syscall.SIGTERM, backend.OnlyCommand)
-		r.box.Signal(syscall.SIGCONT, backend.Job)
-		return nil
-	})
-	select {
-	case <-r.ended:
-	case <-time.After(grace):
-		_ = r.cmd.steer(func(r *run) error {
-			r.box.Kill()
-			return nil
-		})
-	}
-	<-r.ended
+// footprint answers `carrel check --running`.
+func (s *Sandbox) footprint() json.RawMessage {
+	site := footprint.Site{SharedLoopback: !s.walls.backend.Can.IsolateLoopback, Private: s.walls.scratch}
+	encoded, _ := json.Marshal(footprint.Of(s.now(), site)) // it is plain data
+	return encoded
 }
 
-func (r *run) dialAgent(ctx context.Context, name string, port uint16) (*net.TCPConn, error) {
-	return control.Dial(ctx, r.policy.Name, name, port)
+func (s *Sandbox) dialAgent(ctx context.Context, name string, port uint16) (*net.TCPConn, error) {
+	return control.Dial(ctx, s.now().Name, name, port)
+}
+
+const maxLabels, maxLabelSize = 64, 1024
+
+func checkLabels(labels map[string]string) error {
+	if len(labels) > maxLabels {
+		return fmt.Errorf("a sandbox can have at most %d labels", maxLabels)
+	}
+	for key, value := range labels {
+		if key == "" || strings.Contains(key, "=") || len(key)+len(value) > maxLabelSize || !utf8.ValidString(key+"="+value) {
+			return fmt.Errorf("the label %.40q needs a key without =, and with its value at most %d bytes of UTF-8", key, maxLabelSize)
+		}
+	}
+	return nil
 }

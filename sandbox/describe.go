@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/filter"
-	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/policy"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
@@ -19,7 +19,8 @@ import (
 // Describe returns, for people to read, the sandbox that Start would build. It
 // changes nothing, and shows no password and no value that env.pass lets through.
 func (c *Cmd) Describe() (string, error) {
-	choices, p, err := c.resolve()
+	config := c.config()
+	choices, p, err := config.resolve()
 	if err != nil {
 		return "", err
 	}
@@ -35,10 +36,10 @@ func (c *Cmd) Describe() (string, error) {
 		}
 	}
 	var loopback filter.Loopback
-	if b.SharedLoopback {
+	if !b.Can.IsolateLoopback {
 		loopback = p.Hosts.Loopback()
 	}
-	spec, env := specFor(b, p, backend.Command{}, "RUN", loopback)
+	spec := specFor(b, p, "RUN", loopback)
 	var instructions []string
 	if b.Describe != nil {
 		if instructions, err = b.Describe(spec); err != nil {
@@ -56,7 +57,7 @@ func (c *Cmd) Describe() (string, error) {
 	section(&out, "filesystem", describePlan(p.Plan))
 	section(&out, "network", strings.Split(cmp.Or(p.Hosts.String(), "none")+p.Inspection.String(), "\n"))
 	section(&out, "limits", describeLimits(p.Limits))
-	section(&out, "environment", describeEnvironment(env))
+	section(&out, "environment", describeEnvironment(siteFor(p, spec).env))
 	section(&out, b.Name, instructions)
 	section(&out, "not held", b.Losses(p.Plan))
 	section(&out, "warnings", append(p.SecretWarnings(), p.Files.Warnings()...))
@@ -100,6 +101,13 @@ func describePlan(plan *mount.Plan) []string {
 	}
 	for _, socket := range plan.Sockets {
 		add("socket", socket, "")
+	}
+	return lines
+}
+
+func describeLimits(set []limits.Limit) (lines []string) {
+	for _, limit := range set {
+		lines = append(lines, fmt.Sprintf("%-9s %s", limit.Key, limit.Setting.Value))
 	}
 	return lines
 }

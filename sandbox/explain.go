@@ -11,7 +11,8 @@ import (
 // "read" or "write" with a path, "connect" with HOST:PORT, "request" with
 // "METHOD URL", or "push" with "REPOSITORY BRANCH". Nothing is run or looked up.
 func (c *Cmd) Explain(kind, target string) (allowed bool, answer Denial, err error) {
-	_, p, err := c.resolve()
+	config := c.config()
+	_, p, err := config.resolve()
 	switch {
 	case err != nil:
 		return false, answer, err

@@ -7,96 +7,98 @@ import (
 	"syscall"
 
 	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 )
 
-// impose comes between Ready and Start, so that the command inherits its limits.
-func (r *run) impose() (err error) {
-	if len(r.policy.Limits) == 0 {
+func hasLimit(p *policy.Policy, key limits.Key) bool {
+	return slices.ContainsFunc(p.Limits, func(limit limits.Limit) bool { return limit.Key == key })
+}
+
+// applyLimits puts the limits on init before any command starts, so that they are inherited.
+func (s *Sandbox) applyLimits() (err error) {
+	set := s.now().Limits
+	if len(set) == 0 {
 		return nil
 	}
-	r.limiter, err = limits.Apply(r.policy.Limits, limits.Target{
-		Run: r.id, Init: r.handles.Init, Private: r.handles.Private, Segments: r.handles.Segments, Scratch: r.scratch,
-		Kill: r.box.Kill, Reached: r.recordMet,
+	w := s.walls
+	w.limiter, err = limits.Apply(set, limits.Target{
+		Run: s.id, Init: w.handles.Init, Private: w.handles.Private, Segments: w.handles.Segments, Scratch: w.scratch,
+		Kill: w.box.Kill, Reached: s.publishReached,
 	})
 	return err
 }
 
-func (r *run) hasLimit(key limits.Key) bool {
-	return slices.ContainsFunc(r.policy.Limits, func(limit limits.Limit) bool { return limit.Key == key })
-}
-
-// holds tells the start record what holds each limit.
-func (r *run) holds() string {
-	if r.limiter == nil {
+// describeEnforcement tells the start record what enforces each limit.
+func (w *walls) describeEnforcement() string {
+	if w.limiter == nil {
 		return ""
 	}
 	var parts []string
-	for _, hold := range r.limiter.Enforced {
-		parts = append(parts, fmt.Sprintf("%s by %s", hold.Key, hold.By))
+	for _, enforced := range w.limiter.Enforced {
+		parts = append(parts, fmt.Sprintf("%s by %s", enforced.Key, enforced.By))
 	}
 	return "; limits: " + strings.Join(parts, ", ")
 }
 
-func (r *run) startLimits() {
-	if r.limiter == nil {
+func (s *Sandbox) startLimits() {
+	if s.walls.limiter == nil {
 		return
 	}
-	if err := r.limiter.Started(); err != nil {
-		r.fail(err)
+	if err := s.walls.limiter.Started(); err != nil {
+		s.events.Fail(err)
 	}
 }
 
-// stopLimits comes before the box is closed, while init's pid is still init's.
-func (r *run) stopLimits() *limits.Violation {
-	if r.limiter == nil {
-		return nil
+// withinLimits runs spawn, which forks a later command's processes from init.
+func (s *Sandbox) withinLimits(spawn func() error) error {
+	if p := s.now(); hasLimit(p, limits.Memory) || hasLimit(p, limits.Processes) || hasLimit(p, limits.CPUs) {
+		return fmt.Errorf("a later command cannot be put under the limits on memory, processes and cpus; remove those")
 	}
-	return r.limiter.Stop()
+	return spawn()
 }
 
-// closeLimits comes after the box is closed.
-func (r *run) closeLimits() error {
-	for _, file := range append(r.handles.Private, r.handles.Segments) {
-		file.Close()
+// stopLimits returns the limit that ended the run, or "". It comes before the walls
+// are closed, while init's pid is still init's.
+func (s *Sandbox) stopLimits(result Result) Reason {
+	if s.walls.limiter == nil {
+		return ""
 	}
-	if r.handles.Private, r.handles.Segments = nil, nil; r.limiter == nil {
-		return nil
+	violation := s.walls.limiter.Stop()
+	if violation == nil {
+		s.noteFileSize(result)
+		return ""
 	}
-	return r.limiter.Close()
+	s.publishLimit(violation.Limit, "the command was killed: "+violation.Cause)
+	return Reason(violation.Key)
 }
 
-// blameLimit puts the limit that ended the run, if one did, in place of the command's own end.
-func (r *run) blameLimit(breach *limits.Violation) {
-	if breach == nil {
-		for _, limit := range r.policy.Limits {
-			// A shell passes the signal on as a status.
-			if limit.Key == limits.FileSize && r.result.ExitCode == 128+int(syscall.SIGXFSZ) {
-				r.recordMet(limit)
-			}
+// noteFileSize goes by the status and not by the signal, which a shell passes on as a status.
+func (s *Sandbox) noteFileSize(result Result) {
+	for _, limit := range s.now().Limits {
+		if limit.Key == limits.FileSize && result.ExitCode == 128+int(syscall.SIGXFSZ) {
+			s.publishReached(limit)
 		}
-		return
 	}
-	r.result.ExitCode, r.result.Signal, r.result.Reason = 128+int(syscall.SIGKILL), 0, Reason(breach.Key)
-	if breach.Key == limits.Time {
-		r.result.ExitCode = StatusTimedOut
-	}
-	r.recordLimit(breach.Limit, "the command was killed: "+breach.Cause)
 }
 
-// recordMet does not wait, as a full pipe must not hold up the watch.
-func (r *recorder) recordMet(limit limits.Limit) {
-	r.reports.Go(func() { r.recordLimit(limit, "the command reached a limit") })
-}
-
-func (r *recorder) recordLimit(limit limits.Limit, what string) {
-	r.record(event.Record{Kind: event.Limit, Target: string(limit.Key), Verdict: event.Deny, Rule: limit.Rule()})
-	r.warn(what + " (" + limit.Rule() + ")")
-}
-
-func describeLimits(set []limits.Limit) (lines []string) {
-	for _, limit := range set {
-		lines = append(lines, fmt.Sprintf("%-9s %s", limit.Key, limit.Setting.Value))
+// closeLimits comes after the backend's sandbox is closed.
+func (w *walls) closeLimits() error {
+	for _, folder := range w.handles.Private {
+		folder.Close()
 	}
-	return lines
+	w.handles.Segments.Close()
+	if w.limiter == nil {
+		return nil
+	}
+	return w.limiter.Close()
+}
+
+func (s *Sandbox) publishReached(limit limits.Limit) {
+	s.publishLimit(limit, "the command reached a limit")
+}
+
+func (s *Sandbox) publishLimit(limit limits.Limit, what string) {
+	s.events.Publish(event.Event{Kind: event.Limit, Target: string(limit.Key), Rule: limit.Rule()})
+	s.warn(what + " (" + limit.Rule() + ")")
 }

@@ -18,7 +18,7 @@ import (
 type Support struct {
 	Backend string
 	Weak    bool
-	// Err is nil if the backend works. Otherwise Mend may say what would make it.
+	// Err is nil if the backend works. Otherwise Mend may give the remedy.
 	Err  error
 	Mend string
 	// Losses are what it does not hold here.
@@ -47,7 +47,7 @@ func Probe(ctx context.Context, args ...string) []Support {
 		}
 		support := Support{Backend: b.Name, Weak: b.Weak, Err: probe(ctx, b, args), Losses: b.Losses(&mount.Plan{})}
 		if unavailable, ok := errors.AsType[backend.Unavailable](support.Err); ok {
-			support.Err, support.Mend = unavailable.Cause, unavailable.Mend
+			support.Err, support.Mend = unavailable.Cause, unavailable.Remedy
 		}
 		if support.Err == nil {
 			support.Limits = probeLimits(ctx, b, args)
@@ -102,7 +102,7 @@ func probeLimits(ctx context.Context, b *backend.Backend, args []string) (all []
 			}
 			return all
 		}
-		for _, hold := range cmd.run.limiter.Enforced {
+		for _, hold := range cmd.sandbox.walls.limiter.Enforced {
 			all[slices.Index(keys, hold.Key)] = LimitSupport{string(hold.Key), string(hold.By), hold.Behaviour()}
 		}
 		return all

@@ -1,53 +1,108 @@
 package sandbox
 
 import (
+	"sync"
+	"sync/atomic"
+
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/policy/explain"
 )
 
-// Access is something that the command is about to do, allowed or not.
+// Access is something that a command is about to do, allowed or not.
 type Access struct {
 	// Act is "look", "read", "execute", "create", "write" or "remove" with an absolute path
 	// as the command spelled it, or "connect" with HOST:PORT.
 	Act, Target string
 }
 
-// observer returns what hears of the command's file accesses, or nil if no one asked.
-func (r *run) observer(spec *backend.Spec, mountless bool) func(backend.Access) {
-	if !r.cmd.Trace && r.cmd.Observe == nil {
-		return nil
+// tracer hears of the file accesses of the commands that are observed, and reports those that the policy refuses.
+type tracer struct {
+	sandbox  *Sandbox
+	spec     *backend.Spec
+	accesses backend.Accesses
+	ended    chan struct{}
+
+	started sync.Once
+	// reports is set once any command is traced, and not only observed.
+	reports atomic.Bool
+}
+
+func newTracer(s *Sandbox, spec *backend.Spec) *tracer {
+	ended := make(chan struct{})
+	return &tracer{
+		sandbox: s, spec: spec, ended: ended,
+		accesses: backend.Accesses{Seen: make(chan backend.SeenAccess), Ended: ended},
 	}
-	return func(access backend.Access) {
-		if access.Act == backend.Reach {
-			if decision, err := r.now().Hosts.Explain(access.Path); err == nil && !decision.Allowed {
-				r.recordDecision(decision)
-			}
+}
+
+// follow reports whether a command must be observed. trace is what the command itself asks for.
+func (t *tracer) follow(trace bool) bool {
+	config := &t.sandbox.config
+	if trace || config.Trace {
+		t.reports.Store(true)
+	} else if config.Observe == nil {
+		return false
+	}
+	t.started.Do(func() { go t.receive() })
+	return true
+}
+
+func (t *tracer) receive() {
+	for {
+		select {
+		case seen := <-t.accesses.Seen:
+			go func() {
+				defer close(seen.Done)
+				t.report(seen.Access)
+			}()
+		case <-t.ended:
 			return
 		}
-		if r.cmd.Observe != nil {
-			r.cmd.Observe(Access{string(access.Act), access.Path})
-		}
-		if mountless {
-			access.Root = ""
-			for _, own := range []string{string(spec.Scratch), spec.Plan.HomeSource} {
-				if own != "" && fsutil.Within(access.Path, own) {
-					return
-				}
-			}
-		}
-		if !r.cmd.Trace {
-			return
-		}
-		use := explain.Access{Act: string(access.Act), Path: access.Path, Root: access.Root}
-		if answer, refused := explain.Refused(r.now(), use); refused {
-			kind := event.Read
-			if access.Act.Writes() {
-				kind = event.Write
-			}
-			r.addDenial(Denial{Kind: string(kind), Target: answer.Path, Rule: answer.Why, Mend: answer.Remedy})
-			r.record(event.Record{Kind: kind, Target: answer.Path, Verdict: event.Deny, Rule: answer.Why})
-		}
 	}
+}
+
+func (t *tracer) close() {
+	if t != nil {
+		close(t.ended)
+	}
+}
+
+func (t *tracer) report(access backend.Access) {
+	s := t.sandbox
+	if access.Act == backend.Reach {
+		if decision, err := s.now().Hosts.Explain(access.Path); err == nil && !decision.Allowed {
+			s.publishDecision(decision)
+		}
+		return
+	}
+	if s.config.Observe != nil {
+		s.config.Observe(Access{string(access.Act), access.Path})
+	}
+	if !t.reports.Load() || t.isInScratch(access.Path) {
+		return
+	}
+	use := explain.Access{Act: string(access.Act), Path: access.Path}
+	if t.spec.Scratch == "" {
+		use.Root = access.Root
+	}
+	answer, refused := explain.Refused(s.now(), use)
+	if !refused {
+		return
+	}
+	kind := event.Read
+	if access.Act.Writes() {
+		kind = event.Write
+	}
+	s.events.Publish(event.Event{Kind: kind, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy})
+}
+
+// isInScratch is true of the private folders of a backend without mounts, which no rule of the policy names.
+func (t *tracer) isInScratch(path string) bool {
+	if t.spec.Scratch == "" {
+		return false
+	}
+	home := t.spec.Plan.HomeSource
+	return fsutil.Within(path, string(t.spec.Scratch)) || home != "" && fsutil.Within(path, home)
 }

@@ -26,3 +26,27 @@ const (
 
 // Writes reports whether the act changes a file or a folder.
 func (a Act) Writes() bool { return a == Create || a == Write || a == Remove }
+
+// Accesses carries each access to the supervisor, which reports it and decides nothing.
+type Accesses struct {
+	// Seen has the accesses. The receiver closes each one's Done once the command may go on.
+	Seen chan SeenAccess
+	// Ended is closed when no one receives any more.
+	Ended <-chan struct{}
+}
+
+// SeenAccess is an access for which the command is waiting.
+type SeenAccess struct {
+	Access
+	Done chan struct{}
+}
+
+// Report returns once the supervisor has seen the access.
+func (a Accesses) Report(access Access) {
+	seen := SeenAccess{access, make(chan struct{})}
+	select {
+	case a.Seen <- seen:
+		<-seen.Done
+	case <-a.Ended:
+	}
+}

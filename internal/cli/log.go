@@ -48,7 +48,7 @@ func showLog(c *cli.Context) error {
 	out := bufio.NewWriter(os.Stdout)
 	name, denied, widest := c.String("name"), c.Bool("denied"), 0
 	damaged, err := event.Scan(file, func(r event.Record) {
-		if (name == "" || r.Agent == name) && !r.Time.Before(since) && (!denied || r.Verdict == event.Deny) {
+		if (name == "" || r.Agent == name) && !r.Time.Before(since) && (!denied || r.IsDenial()) {
 			widest = max(widest, len(r.Agent))
 			fmt.Fprintln(out, textutil.Escape(logLine(r, widest)))
 		}

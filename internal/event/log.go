@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"sync"
-	"time"
 
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
@@ -14,56 +12,44 @@ import (
 // share a pipe do not interleave.
 const maxText = 1024
 
-// Log is one run's writer. A nil Log writes nothing.
+// Log is one run's writer. It is for one goroutine at a time, as a queue's subscriber is.
 type Log struct {
 	agent, run string
-
-	mutex     sync.Mutex
-	to        io.WriteCloser
-	collapser *collapser
+	to         io.WriteCloser
+	folder     *folder
 }
 
-// New takes over to, which should be open for appending.
-func New(to io.WriteCloser, agent, run string) *Log {
-	return &Log{agent: agent, run: run, to: to, collapser: newCollapser()}
+// NewLog takes over to, which should be open for appending. It is closed after the Exit event.
+func NewLog(to io.WriteCloser, agent, run string) *Log {
+	return &Log{agent: agent, run: run, to: to, folder: newFolder()}
 }
 
-// Event writes r at once, unless it only repeats an earlier one.
-func (l *Log) Event(r Record) error {
-	if l == nil {
-		return nil
+// Write writes an event at once, unless it only repeats an earlier one.
+func (l *Log) Write(e Event) error {
+	if !e.Kind.isOperators() {
+		return l.write(l.folder.add(e))
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	return l.write(l.collapser.add(event{class{r.Kind, r.Verdict}, r.Target, r.Rule}, time.Now()))
-}
-
-// Change writes r even if it is a repeat, for what the operator does and no agent can flood.
-func (l *Log) Change(r Record) error {
-	if l == nil {
-		return nil
+	if e.Kind == Exit {
+		defer l.to.Close()
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	return l.write([]Record{r})
-}
-
-// Close writes the outstanding counts and then the exit record.
-func (l *Log) Close(exit Record) error {
-	if l == nil {
-		return nil
+	record := Record{Time: e.Time, Kind: e.Kind, Target: e.Target, Verdict: verdictOf(e.Allowed), Rule: e.Rule}
+	if end := e.End; end != nil {
+		record.Reason = end.Reason
+		record.Status = &end.Status
+		record.Usage = &end.Usage
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	defer l.to.Close()
-	return l.write(append(l.collapser.rest(), exit))
+	// The counts come first, so that no denial seems to follow the grant that ended it.
+	return l.write(append(l.folder.unwritten(), record))
 }
 
 // write makes one call for each line, which the kernel appends whole.
 func (l *Log) write(records []Record) error {
 	for _, r := range records {
-		r.Time, r.Agent, r.Run = time.Now().UTC(), l.agent, l.run
-		r.Target, r.Rule = clip(r.Target), clip(r.Rule)
+		r.Time = r.Time.UTC()
+		r.Agent = l.agent
+		r.Run = l.run
+		r.Target = clip(r.Target)
+		r.Rule = clip(r.Rule)
 		line, err := json.Marshal(r)
 		if err == nil {
 			_, err = l.to.Write(append(line, '\n'))
@@ -77,7 +63,8 @@ func (l *Log) write(records []Record) error {
 
 // clip also escapes the text, for whoever prints it with jq -r.
 func clip(text string) string {
-	if text = textutil.Escape(text); len(text) > maxText {
+	text = textutil.Escape(text)
+	if len(text) > maxText {
 		return text[:maxText] + "..."
 	}
 	return text

@@ -1,4 +1,3 @@
-// Package event writes and reads the log: one JSON object to a line.
 package event
 
 import "time"
@@ -12,7 +11,7 @@ type Record struct {
 	Target  string    `json:"target"`
 	Verdict Verdict   `json:"verdict"`
 	Rule    string    `json:"rule"`
-	// Count is how many like events the line stands for, if more than one.
+	// Count is how many like events the line stands for, if more than one. Time is then that of the last.
 	Count int `json:"count,omitempty"`
 
 	// The rest is for Exit.
@@ -20,20 +19,6 @@ type Record struct {
 	Status *int   `json:"status,omitempty"`
 	Usage  *Usage `json:"usage,omitempty"`
 }
-
-// Kind is what a record is about.
-type Kind string
-
-// The kinds that do not come from the gateway.
-const (
-	Start   Kind = "start"
-	Exit    Kind = "exit"
-	Protect Kind = "protect"
-	Limit   Kind = "limit"
-	Grant   Kind = "grant"
-	Read    Kind = "read"
-	Write   Kind = "write"
-)
 
 // Verdict is Allow or Deny.
 type Verdict string
@@ -44,20 +29,12 @@ const (
 	Deny  Verdict = "deny"
 )
 
-// Reason is why a run ended.
-type Reason string
-
-// The reasons that the log itself tells apart. The others are package sandbox's.
-const (
-	Exited  Reason = "exit"
-	Refused Reason = "refused"
-)
-
-// Usage is what a run's processes used together.
-type Usage struct {
-	WallMillis   int64 `json:"wall_ms"`
-	UserMillis   int64 `json:"user_ms"`
-	SystemMillis int64 `json:"system_ms"`
-	// MaxRSSBytes is that of the largest process.
-	MaxRSSBytes int64 `json:"max_rss_bytes"`
+func verdictOf(allowed bool) Verdict {
+	if allowed {
+		return Allow
+	}
+	return Deny
 }
+
+// IsDenial reports whether the record is of a refusal. What the operator revokes is none.
+func (r Record) IsDenial() bool { return r.Verdict == Deny && r.Kind != Grant }

@@ -3,6 +3,7 @@ package fsutil
 import (
 	"errors"
 	"os"
+	"path"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -39,25 +40,34 @@ func openOrMkdir(parent int, name string) (int, error) {
 	return unix.Openat(parent, name, folderFlags, 0)
 }
 
+// InParentNoFollow calls use with the folder and the last element of a canonical path. It fails at any link on the way.
+func InParentNoFollow(canonical string, use func(folder int, base string) error) error {
+	folder, err := unix.Open("/", folderFlags, 0)
+	if err != nil {
+		return err
+	}
+	for name := range strings.FieldsFuncSeq(path.Dir(canonical), func(r rune) bool { return r == '/' }) {
+		child, err := unix.Openat(folder, name, folderFlags, 0)
+		unix.Close(folder)
+		if err != nil {
+			return err
+		}
+		folder = child
+	}
+	defer unix.Close(folder)
+	return use(folder, path.Base(canonical))
+}
+
 // OpenNoFollow opens a regular file for reading. It fails at any link, and does not wait at a FIFO.
 func OpenNoFollow(path string) (*os.File, error) {
 	const fileFlags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_NOFOLLOW | unix.O_CLOEXEC
-	fd, err := unix.Open("/", folderFlags, 0)
+	var fd int
+	err := InParentNoFollow(path, func(folder int, base string) (err error) {
+		fd, err = unix.Openat(folder, base, fileFlags, 0)
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	names := strings.Split(strings.TrimPrefix(path, "/"), "/")
-	for i, name := range names {
-		flags := folderFlags
-		if i == len(names)-1 {
-			flags = fileFlags
-		}
-		child, err := unix.Openat(fd, name, flags, 0)
-		unix.Close(fd)
-		if err != nil {
-			return nil, err
-		}
-		fd = child
 	}
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {

@@ -9,22 +9,24 @@ type wall struct {
 }
 
 const (
-	native  = "internal/backend/native/native_linux.go"
-	furnish = "internal/backend/namespaces/furnish_linux.go"
-	program = "internal/linux/pid1/program_linux.go"
-	calls   = "internal/linux/mounts/calls_linux.go"
-	tree    = "internal/linux/mounts/tree_linux.go"
-	landbox = "internal/backend/landlock/box_linux.go"
-	nest    = "internal/linux/mounts/nest_linux.go"
-	filters = "internal/backend/namespaces/filters_linux.go"
-	private = "internal/backend/namespaces/private_linux.go"
-	cgroups = "internal/supervisor/limits/controllers_linux.go"
-	memory  = "internal/supervisor/limits/memory_linux.go"
-	inner   = "TestWallsHoldAgainstInnerNamespaces"
-	inRAM   = "TestLimitOnMemoryCountsEveryFolderThatIsKeptInIt"
-	decide  = "filter/decide.go"
-	table   = "TestTheTableOfGuaranteesIsTrue"
-	nothing = "unix.SYS_GETPID"
+	lockdown     = "internal/linux/lockdown_linux.go"
+	namespaces   = "internal/linux/namespaces_linux.go"
+	privileges   = "internal/linux/privileges_linux.go"
+	fork         = "internal/linux/forkexec/child/fork_linux.go"
+	inNamespaces = "internal/backend/namespaces/sandbox_linux.go"
+	liveGrant    = "internal/backend/namespaces/grant_linux.go"
+	mainCommand  = "sandbox/maincommand.go"
+	calls        = "internal/linux/mounts/calls_linux.go"
+	tree         = "internal/linux/mounts/tree_linux.go"
+	nest         = "internal/linux/mounts/nest_linux.go"
+	private      = "internal/backend/namespaces/private_linux.go"
+	cgroups      = "internal/supervisor/limits/controllers_linux.go"
+	memory       = "internal/supervisor/limits/memory_linux.go"
+	inner        = "TestWallsHoldAgainstInnerNamespaces"
+	inRAM        = "TestLimitOnMemoryCountsEveryFolderThatIsKeptInIt"
+	decide       = "filter/decide.go"
+	table        = "TestTheTableOfGuaranteesIsTrue"
+	nothing      = "unix.SYS_GETPID"
 )
 
 const (
@@ -39,17 +41,17 @@ const (
 )
 
 var walls = []wall{
-	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", native, "unix.CLONE_NEWIPC | ", ""},
-	{"the cgroup namespace", "native", "TestEveryNamespaceIsNew", "internal/backend/native/identity_linux.go", "unix.SYS_UNSHARE", nothing},
-	{"the seccomp filter", "native", "TestDangerousCallsAreFiltered", "internal/linux/pid1/walls_linux.go", "unix.SYS_SECCOMP", nothing},
-	{"dropping capabilities", "native", "TestInitShowsNothing", "internal/linux/pid1/walls_linux.go", "unix.SYS_CAPSET", nothing},
-	{"the bounding set", "native", "TestEveryNamespaceIsNew", "internal/linux/pid1/walls_linux.go", "unix.PR_CAPBSET_DROP", "unix.PR_CAPBSET_READ"},
+	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", namespaces, "unix.CLONE_NEWIPC | ", ""},
+	{"the cgroup namespace", "native", "TestEveryNamespaceIsNew", namespaces, "unix.SYS_UNSHARE", nothing},
+	{"the seccomp filter", "native", "TestDangerousCallsAreFiltered", lockdown, "native, (*builder).filterSystemCalls", "false, (*builder).filterSystemCalls"},
+	{"dropping capabilities", "native", "TestInitShowsNothing", privileges, "unix.SYS_CAPSET", nothing},
+	{"the bounding set", "native", "TestEveryNamespaceIsNew", privileges, "unix.PR_CAPBSET_DROP", "unix.PR_CAPBSET_READ"},
 	{"Landlock behind the mounts", "native", table, "internal/linux/landlock/landlock_linux.go", "unix.SYS_LANDLOCK_RESTRICT_SELF", nothing},
-	{"Landlock on FIFOs", "native", "TestAFIFOInAReadGrantIsClosedToWriting", furnish, "landlock.ReadFile|", "landlock.ReadFile|landlock.WriteFile|"},
-	{"init is non-dumpable", "native", "TestInitShowsNothing", program, "sys.Int(unix.PR_SET_DUMPABLE), sys.Int(0)", "sys.Int(unix.PR_SET_DUMPABLE), sys.Int(1)"},
-	{"init's arguments are hidden", "native", "TestInitShowsNothing", program, "unix.SYS_MUNMAP", nothing},
-	{"a session of its own", "native", "TestABackgroundSandboxGetsNoKeys", program, "unix.SYS_SETSID", nothing},
-	{"other descriptors are closed", "native", "TestOnlyListedDescriptorsCross", "internal/linux/pid1/process_linux.go", "program.closeOthers()", "program.state.prologue.Add(unix.SYS_CLOSE_RANGE, syslist.Int(0), syslist.Int(2))"},
+	{"Landlock on FIFOs", "native", "TestAFIFOInAReadGrantIsClosedToWriting", "internal/linux/landlock_linux.go", "landlock.ReadFile|", "landlock.ReadFile|landlock.WriteFile|"},
+	{"init is non-dumpable", "native", "TestInitShowsNothing", privileges, "sys.Int(unix.PR_SET_DUMPABLE), sys.Int(0)", "sys.Int(unix.PR_SET_DUMPABLE), sys.Int(1)"},
+	{"init's arguments are hidden", "native", "TestInitShowsNothing", fork, "unix.SYS_MUNMAP", nothing},
+	{"a session of its own", "native", "TestABackgroundSandboxGetsNoKeys", "internal/linux/session_linux.go", "unix.SYS_SETSID", nothing},
+	{"other descriptors are closed", "native", "TestOnlyListedDescriptorsCross", fork, "closeAllBut(min(requests, events), max(requests, events))", "closeRange(0, 2)"},
 	{"read grants are read-only", "native", "TestReadGrantsCannotBeChanged", calls, "readOnly = writable | unix.MOUNT_ATTR_RDONLY", "readOnly = writable"},
 	{"grants are nodev", "native", "TestADeviceInAGrantIsClosed", calls, "unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV", "unix.MOUNT_ATTR_NOSUID"},
 	{"submounts are read-only too", "native", "TestWhatTheHostMountsLaterStaysOutside", calls, "attributes, unix.AT_RECURSIVE)", "attributes, 0)"},
@@ -60,23 +62,23 @@ var walls = []wall{
 	{"the root is read-only", "native", "TestUngrantedWritesFail", tree, "t.restrict(t.root, readOnly, 0)", ""},
 	{"pinned folders", "native", "TestADeniedFileStaysDenied", tree, "len(step.Pinned) > 0", "false"},
 	{"/proc is sealed for root", "native", "TestTheKernelsSettingsAreOutOfReach", "internal/linux/hostcheck/hostcheck.go", "return true, ", "return false, "},
-	{"denials are laid again", "native", "TestADenialIsLaidAgain", "internal/backend/namespaces/box_linux.go", "len(b.Spec.Plan.Guards) == 0", "true"},
+	{"denials are mounted again", "native", "TestADenialIsLaidAgain", inNamespaces, "len(s.spec.Plan.Guards) == 0", "true"},
 	{"planted links are refused", "native", "TestAPlantedSymlinkGrantsNothing", "mount/resolve.go", "m.globbedLink || r.plantable(m.links) != nil", "m.globbedLink"},
 	{"the environment is a list", "native", "TestTheCallersTokenIsInNoProcess", "internal/policy/environ/environ.go", `strings.HasPrefix(name, "LC_")`, "true"},
 	{"git: no credential", "native", "TestGitRecordsWhatTheUsersWould", "internal/policy/gitconfig/gitconfig.go", "if wanted(s.name()) {", "if true {"},
 	{"git: an ignore file of the agent's choosing", "native", "TestGitsIgnoreFileCannotBeAimedAtAKey", "internal/policy/gitconfig/patterns.go", "g.agentCanChange(s.file)", "false"},
-	{"passed files go through a pipe", "native", "TestAPassedFileKeepsItsPermissions", "sandbox/run.go", `path != "" && r.policy.Files.Write(path).Allowed`, "true"},
+	{"passed files go through a pipe", "native", "TestAPassedFileKeepsItsPermissions", mainCommand, "path != \"\" && p.Files.Write(path).Allowed", "true"},
 	{"a live grant's pins", "native", "TestGrantAPath", "internal/linux/mounts/add_linux.go", "len(step.Pinned) > 0", "false"},
-	{"a live grant's guard", "native", "TestGrantAPath", "internal/backend/namespaces/add_linux.go", "len(a.Tree.Guards) == 0", "len(a.Tree.Guards) >= 0"},
+	{"a live grant's guard", "native", "TestGrantAPath", liveGrant, "len(a.Tree.Guards) == 0", "len(a.Tree.Guards) >= 0"},
 
 	{"nested: the tree beneath the copy", "native", inner, nest, `c.attachOnce(copied, root, "")`, "c.Close(copied)"},
-	{"nested: no cgroup namespace", "native", inner, filters, "return seccomp.Narrowed\n", "return seccomp.Observed\n"},
-	{"nested: no second listener", "native", "TestTheCommandCannotTakeTheSupervisorsPlace", filters, "return seccomp.NarrowedObserved", "return seccomp.Observed"},
+	{"nested: no cgroup namespace", "native", inner, privileges, "return seccomp.Narrowed\n", "return seccomp.Observed\n"},
+	{"nested: no second listener", "native", "TestTheCommandCannotTakeTheSupervisorsPlace", privileges, "return seccomp.NarrowedObserved", "return seccomp.Observed"},
 	{"nested: root's /proc", "native", "TestNestedLeavesTheKernelsSettingsClosed", nest, "c.clone(target, readOnly)", "c.clone(target, writable)"},
 	{"nested: root's inner /proc", "native", "TestNestedLeavesTheKernelsSettingsClosed", nest, "c.restrict(bare, readOnly, 0)", ""},
-	{"nested: a replaced denial ends the run", "native", "TestNestedEndsWhenADeniedFileIsReplaced", "internal/backend/namespaces/nested_linux.go", "err == nil && !g.Protected", "false"},
-	{"nested: no denial in a live grant", "native", "TestGrantAPathWithNested", "internal/backend/namespaces/add_linux.go", "return !g.Protected", "return false"},
-	{"nested: passed files", "native", "TestNestedCannotReopenAPassedFileForMore", "sandbox/run.go", "r.passable, r.policy.Plan.Nested", "r.passable, false"},
+	{"nested: a replaced denial ends the run", "native", "TestNestedEndsWhenADeniedFileIsReplaced", inNamespaces, "s.spec.Plan.Nested && !g.Protected", "false"},
+	{"nested: no denial in a live grant", "native", "TestGrantAPathWithNested", liveGrant, "return !g.Protected", "return false"},
+	{"nested: passed files", "native", "TestNestedCannotReopenAPassedFileForMore", mainCommand, "!likely.Can.LimitReopening(p.Plan)", "false"},
 
 	{"overlay: the private layer", "native", "TestAnOverlayKeepsWritesFromTheHostAndFromOtherAgents", tree, "t.overlay(t.clonePath(step.Path, readOnly), t.root, t.plan)", "t.clonePath(step.Path, writable)"},
 	{"overlay: the layer's size", "native", "TestAnOverlaysLayerIsBoundedAsAPrivateFolder", "internal/linux/mounts/overlay_linux.go", "bounds(plan)...", "bounds(&mount.Plan{})..."},
@@ -141,14 +143,14 @@ var walls = []wall{
 	{"push: other ports", "native", "TestOnlyHTTPReachesAHostWithPushRules", "filter/push.go", "host.port = 0", ""},
 	{"ask: the wait", "native", "TestNoAnswerIsARefusalAndNoNameIsLookedUp", decide, "mustAsk && a.kind == Connect", "false"},
 
-	{"bwrap: mounts are private", "bwrap", "TestWhatTheHostMountsLaterStaysOutside", "internal/backend/bwrap/inspect_linux.go", ".Isolate()", ""},
-	{"bwrap: the pid 1 is carrel's", "bwrap", "TestInitShowsNothing", "internal/linux/pid1/become_linux.go", "range os.Args {", "range os.Args[:0] {"},
+	{"bwrap: mounts are private", "bwrap", "TestWhatTheHostMountsLaterStaysOutside", "internal/backend/bwrap/finish_linux.go", ".Isolate()", ""},
+	{"bwrap: the pid 1 is carrel's", "bwrap", "TestInitShowsNothing", "internal/backend/bwrap/init_linux.go", "range os.Args {", "range os.Args[:0] {"},
 	{"bwrap: a planted program", "bwrap", "TestAPlantedBubblewrapIsNotRun", "mount/policy.go", "err == nil && !p.BeneathWriteGrant(canonical)", `err == nil && canonical != ""`},
 
-	{"landlock: the ruleset", "landlock", table, landbox, "ruleset.Enforce(program.Launch)", ""},
-	{"landlock: the filter", "landlock", "TestTheUsersSharedMemoryIsOutOfReach", landbox, "seccomp.Shared", "seccomp.Namespaces"},
-	{"landlock: metadata", "landlock", "TestMetadataOutsideTheGrantsCannotBeChanged", landbox, "b.spec.Paths.BeneathWriteGrant(path)", "true"},
+	{"landlock: the ruleset", "landlock", table, lockdown, "!namespaces, (*builder).enforceRuleset", "false, (*builder).enforceRuleset"},
+	{"landlock: the filter", "landlock", "TestTheUsersSharedMemoryIsOutOfReach", privileges, "seccomp.Shared", "seccomp.Namespaces"},
+	{"landlock: metadata", "landlock", "TestMetadataOutsideTheGrantsCannotBeChanged", "internal/backend/landlock/sandbox_linux.go", "s.spec.Paths.BeneathWriteGrant(path)", "true"},
 	{"landlock: whose port it is", "landlock", table, "internal/linux/notify/broker/tcp_linux.go", "o.inodes.has(listener.Inode)", "true"},
 	{"landlock: abstract names", "landlock", "TestNoSandboxReachesTheControlPath", "internal/linux/notify/broker/unix_linux.go", `"\x00" + b.Run + "/"`, `"\x00"`},
-	{"landlock: the sweep", "landlock", "TestNothingOutlivesCarrel", "internal/linux/pid1/sweep_linux.go", "s.sweeper.on && s.sweeper.confined", "false"},
+	{"landlock: the sweep", "landlock", "TestNothingOutlivesCarrel", "internal/linux/forkexec/child/sweep_linux.go", "self.kept[ChildList] >= 0", "self.kept[ChildList] < -1"},
 }

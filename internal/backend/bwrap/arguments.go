@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/backend/namespaces"
+	"github.com/carrel-sandbox/carrel/internal/linux"
 	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/internal/workspace/private"
@@ -43,11 +43,11 @@ func arrange(plan *mount.Plan, found installed, firstDescriptor int) *layout {
 	if plan.Nested {
 		l.add("--cap-add", "CAP_SYS_CHROOT") // init drops it
 	}
-	if namespaces.MapsRoot(plan) {
+	if linux.KeepsSetfcap(plan, os.Geteuid()) {
 		l.add("--cap-add", "CAP_SETFCAP")
 	}
 	for _, step := range plan.Steps {
-		l.lay(step)
+		l.addStep(step)
 	}
 	for _, path := range l.sealed {
 		l.add("--remount-ro", path)
@@ -55,9 +55,8 @@ func arrange(plan *mount.Plan, found installed, firstDescriptor int) *layout {
 	return l
 }
 
-// pauses is true if init has to wait for mounts that only the supervisor can
-// make. It must enter a nested sandbox's root, and find an overlay to give it a Landlock rule.
-func pauses(plan *mount.Plan) bool {
+// copiesMounts is true if the supervisor will copy bubblewrap's mounts: onto an overlay, or for a nested sandbox.
+func copiesMounts(plan *mount.Plan) bool {
 	return plan.Nested || slices.ContainsFunc(plan.Steps, func(step mount.Step) bool { return step.Op == mount.BindOverlay })
 }
 
@@ -80,7 +79,7 @@ func (l *layout) bind(option, path string) {
 	}
 }
 
-func (l *layout) lay(step mount.Step) {
+func (l *layout) addStep(step mount.Step) {
 	switch {
 	case l.plan.InKeptHome(step) && (step.Op == mount.Folder || step.Op == mount.Symlink):
 	case step.Op == mount.BindDevice:
@@ -91,7 +90,7 @@ func (l *layout) lay(step mount.Step) {
 		l.add("--symlink", step.Text, step.Path)
 	case step.Op == mount.Generated, step.Op == mount.Hide && step.Text != "":
 		l.generate(step)
-	case step.IsLink: // the guard lays it, before the command starts
+	case step.IsLink: // package remount mounts it, before the command starts
 	// Not --tmp-overlay, which older versions lack and which takes no descriptor. carrel adds the upper layer.
 	case step.Op == mount.BindRead, step.Op == mount.ReadOnly, step.Op == mount.BindOverlay:
 		l.bind("--ro-bind", step.Path)
@@ -129,7 +128,7 @@ func (l *layout) generate(step mount.Step) {
 	option, path := "--ro-bind-data", step.Path
 	if step.CreateIn == "/" {
 		option = "--file"
-	} else if step.CreateIn == "" && (step.IsLink || pauses(l.plan)) {
+	} else if step.CreateIn == "" && (step.IsLink || copiesMounts(l.plan)) {
 		option, path = "--file", fmt.Sprint(private.OwnFolder, "/staged-", len(l.staged))
 		l.staged = append(l.staged, stagedFile{path, step.Path})
 	}

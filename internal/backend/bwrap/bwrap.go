@@ -1,6 +1,6 @@
 // Package bwrap is the backend for hosts that let only bubblewrap make namespaces.
 //
-// bubblewrap lays the plan and executes carrel as pid 1, which from then on is
+// bubblewrap mounts the plan and executes carrel as pid 1, which from then on is
 // the same init as under the native backend. bubblewrap mounts by path, so every
 // mount is checked against its source's descriptor before the command starts.
 package bwrap
@@ -20,7 +20,7 @@ import (
 )
 
 // Backend is the bwrap backend.
-var Backend = &backend.Backend{Name: "bwrap", New: newBox, Describe: describe, Losses: losses}
+var Backend = &backend.Backend{Name: "bwrap", Can: namespaces.Can, New: newSandbox, Describe: describe, Losses: losses}
 
 // installed is a bubblewrap and what it can do.
 type installed struct {
@@ -32,13 +32,13 @@ type installed struct {
 func findFor(spec *backend.Spec) (installed, error) {
 	path := spec.Paths.TrustedProgram("bwrap", append(slices.Clip(spec.CallersPath), "/usr/bin"))
 	if path == "" {
-		return installed{}, backend.Unavailable{Cause: errors.New("bwrap is not on PATH, or only where the command can write"), Mend: "install the package bubblewrap, outside the write grants"}
+		return installed{}, backend.Unavailable{Cause: errors.New("bwrap is not on PATH, or only where the command can write"), Remedy: "install the package bubblewrap, outside the write grants"}
 	}
 	help, err := exec.Command(path, "--help").Output()
 	if errors.Is(err, syscall.EMFILE) {
 		return installed{}, err
 	} else if err != nil || !bytes.Contains(help, []byte("--perms")) {
-		return installed{}, backend.Unavailable{Cause: fmt.Errorf("%s is too old or does not run", path), Mend: "install bubblewrap 0.5 or newer"}
+		return installed{}, backend.Unavailable{Cause: fmt.Errorf("%s is too old or does not run", path), Remedy: "install bubblewrap 0.5 or newer"}
 	}
 	return installed{path, bytes.Contains(help, []byte("--ro-bind-fd"))}, nil
 }
@@ -48,7 +48,7 @@ func describe(spec *backend.Spec) ([]string, error) {
 	lines := arrange(spec.Plan, found, 3).lines()
 	for _, step := range spec.Plan.Steps {
 		if step.Op == mount.BindOverlay {
-			lines = append(lines, "# carrel then lays a private layer over "+textutil.Quote(step.Path))
+			lines = append(lines, "# carrel then mounts a private layer over "+textutil.Quote(step.Path))
 		}
 	}
 	return lines, nil

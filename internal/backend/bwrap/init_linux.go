@@ -1,82 +1,78 @@
 package bwrap
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
+	"os/signal"
 	"strconv"
+	"unsafe"
 
-	"github.com/carrel-sandbox/carrel/internal/backend"
-	"github.com/carrel-sandbox/carrel/internal/backend/namespaces"
-	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
-	"github.com/carrel-sandbox/carrel/mount"
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
 )
 
 // initArgument tells carrel, or a program that embeds it, that bubblewrap has executed it as pid 1.
 const initArgument = "carrel-init"
-
-// orders are what init is told.
-type orders struct {
-	backend.Command
-	Plan mount.Plan
-}
-
-// ordersFor copies what init needs, with every text quoted: JSON alone would
-// change an argument that is not UTF-8.
-func ordersFor(spec *backend.Spec) *orders {
-	o := &orders{spec.Command, mount.Plan{
-		Home: spec.Plan.Home, Nested: spec.Plan.Nested,
-		Sockets: slices.Clone(spec.Plan.Sockets), ClosedSockets: spec.Plan.ClosedSockets, OpenSockets: spec.Plan.OpenSockets,
-	}}
-	o.Args, o.Env, o.Files = slices.Clone(o.Args), slices.Clone(o.Env), slices.Clone(o.Files)
-	for _, step := range spec.Plan.Steps {
-		o.Plan.Steps = append(o.Plan.Steps, mount.Step{Op: step.Op, Path: step.Path, IsFolder: step.IsFolder})
-	}
-	o.eachText(strconv.Quote)
-	return o
-}
-
-func (o *orders) eachText(change func(string) string) {
-	o.Dir, o.Program, o.Plan.Home = change(o.Dir), change(o.Program), change(o.Plan.Home)
-	for _, list := range [][]string{o.Args, o.Env, o.Plan.Sockets} {
-		for i := range list {
-			list[i] = change(list[i])
-		}
-	}
-	for i, step := range o.Plan.Steps {
-		o.Plan.Steps[i].Path = change(step.Path)
-	}
-}
-
-func (o *orders) encode() string {
-	encoded, _ := json.Marshal(o) // these types always encode
-	return string(encoded)
-}
-
-func unquote(quoted string) string {
-	text, _ := strconv.Unquote(quoted)
-	return text
-}
 
 // A package's init runs on the main thread, which is locked, and needs no hook in main.
 func init() {
 	if len(os.Args) != 2 || os.Args[1] != initArgument || os.Getpid() != 1 {
 		return
 	}
-	var o orders
-	file := os.NewFile(ordersFD, "orders")
-	err := json.NewDecoder(file).Decode(&o)
-	if file.Close(); err == nil && pauses(&o.Plan) {
-		err = pause()
+	fmt.Fprintln(os.Stderr, becomeInit())
+	os.Exit(1)
+}
+
+// becomeInit does what a fork does for itself on the native backend. It returns only on failure.
+func becomeInit() error {
+	if err := closeInherited(); err != nil {
+		return err
 	}
-	if err == nil {
-		o.eachText(unquote)
-		program := pid1.NewProgram(&o.Command, [2]int{controlFD, socketsFD}, 128)
-		if err = namespaces.Furnish(program, &o.Plan, &o.Command); err == nil {
-			err = program.Become(len(namespaces.GatewaySockets))
+	for _, word := range os.Args {
+		clear(unsafe.Slice(unsafe.StringData(word), len(word))) // these are the bytes of /proc/1/cmdline
+	}
+	childSignals, err := relayChildSignals()
+	if err != nil {
+		return err
+	}
+	child.Serve(requestsFD, eventsFD, childSignals)
+	return nil
+}
+
+// closeInherited closes what bubblewrap has left open, such as the host's folders that
+// it mounted. Through /proc/self/fd, a working directory could lead into one of those.
+func closeInherited() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		switch {
+		case err != nil, flags&unix.FD_CLOEXEC != 0: // the runtime's own
+		case fd <= eventsFD:
+			unix.CloseOnExec(fd)
+		default:
+			unix.Close(fd)
 		}
 	}
-	fmt.Fprintln(os.Stderr, err)
-	os.Exit(1)
+	return nil
+}
+
+// relayChildSignals takes the place of a signalfd, from which the runtime's other threads would take the signals.
+func relayChildSignals() (int, error) {
+	events, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return -1, err
+	}
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, unix.SIGCHLD)
+	go func() {
+		for range caught {
+			_, _ = unix.Write(events, []byte{1, 7: 0})
+		}
+	}()
+	return events, nil
 }

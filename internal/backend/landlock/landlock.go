@@ -1,5 +1,5 @@
 // Package landlock is the weak backend for hosts that allow no namespaces at all,
-// such as stock Docker and Kubernetes. Landlock holds the files. Sockets and
+// such as stock Docker and Kubernetes. Landlock restricts the files. Sockets and
 // changes of metadata go to package broker.
 package landlock
 
@@ -13,7 +13,10 @@ import (
 )
 
 // Backend is the landlock backend.
-var Backend = &backend.Backend{Name: "landlock", Weak: true, Mountless: true, OnlyReports: true, New: newBox, Describe: describe, Losses: losses}
+var Backend = &backend.Backend{
+	Name: "landlock", Weak: true, New: newSandbox, Describe: describe, Losses: losses,
+	Can: backend.Capabilities{IsolateLoopback: true, LimitReopening: func(*mount.Plan) bool { return true }},
+}
 
 func losses(*mount.Plan) []string {
 	lost := []string{

@@ -2,4 +2,4 @@ package landlock
 
 import "github.com/carrel-sandbox/carrel/internal/backend"
 
-var newBox func(*backend.Spec) (backend.Box, error)
+var newSandbox func(*backend.Spec) (backend.Sandbox, error)

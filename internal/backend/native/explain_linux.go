@@ -12,24 +12,24 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 )
 
-// explain adds the likely cause and the mend to the failure of a system call.
+// explain adds the likely cause and the remedy to the failure of a system call.
 func explain(err error) error {
 	failure, ok := errors.AsType[*forkexec.Error](err)
 	if !ok {
 		return err
 	}
-	if mend := hostMend(failure); mend != "" {
-		return backend.Unavailable{Cause: err, Mend: mend}
+	if remedy := hostRemedy(failure); remedy != "" {
+		return backend.Unavailable{Cause: err, Remedy: remedy}
 	}
-	if mend := runMend(failure); mend != "" {
-		return fmt.Errorf("%w; %s", err, mend)
+	if remedy := runRemedy(failure); remedy != "" {
+		return fmt.Errorf("%w; %s", err, remedy)
 	}
 	return err
 }
 
-// hostMend is only for what an agent cannot bring about. Using up the user's
+// hostRemedy is only for what an agent cannot bring about. Using up the user's
 // namespaces must not push the next agent into a weaker backend.
-func hostMend(failure *forkexec.Error) string {
+func hostRemedy(failure *forkexec.Error) string {
 	refused := failure.Errno == unix.EPERM || failure.Errno == unix.EACCES
 	switch {
 	case failure.Trap == unix.SYS_CLONE && (refused || failure.Errno == unix.EINVAL || failure.Errno == unix.ENOSPC && hostcheck.NamespacesOff()):
@@ -44,7 +44,7 @@ func hostMend(failure *forkexec.Error) string {
 	return ""
 }
 
-func runMend(failure *forkexec.Error) string {
+func runRemedy(failure *forkexec.Error) string {
 	switch {
 	case failure.Trap == unix.SYS_CLONE && failure.Errno == unix.ENOSPC:
 		return "raise the sysctl user.max_user_namespaces and its kin, or end some sandboxes"
@@ -55,7 +55,7 @@ func runMend(failure *forkexec.Error) string {
 	case failure.Errno == unix.ENOSPC:
 		return "grant folders and not single files, or raise the sysctl fs.mount-max"
 	case failure.Action == mounts.OverlayAction:
-		return mounts.OverlayMend(failure)
+		return mounts.OverlayRemedy(failure)
 	}
 	return ""
 }

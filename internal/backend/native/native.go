@@ -11,10 +11,10 @@ import (
 )
 
 // Full has a /proc of its own.
-var Full = &backend.Backend{Name: "native", New: newFull, Losses: namespaces.Losses}
+var Full = &backend.Backend{Name: "native", Can: namespaces.Can, New: newFull, Losses: namespaces.Losses}
 
 // Weak shows the outer /proc, for containers in which no other can be mounted.
-var Weak = &backend.Backend{Name: "native", Weak: true, New: newWeak, Losses: weakLosses}
+var Weak = &backend.Backend{Name: "native", Weak: true, Can: namespaces.Can, New: newWeak, Losses: weakLosses}
 
 func weakLosses(plan *mount.Plan) []string {
 	lost := append(namespaces.Losses(plan), "other processes' command lines, mounts and OOM scores show")

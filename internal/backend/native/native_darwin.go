@@ -2,4 +2,4 @@ package native
 
 import "github.com/carrel-sandbox/carrel/internal/backend"
 
-var newFull, newWeak func(*backend.Spec) (backend.Box, error)
+var newFull, newWeak func(*backend.Spec) (backend.Sandbox, error)

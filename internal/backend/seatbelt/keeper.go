@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,8 +22,8 @@ import (
 // It reads orders on stdin, and writes wait statuses on stdout.
 
 const (
-	keeperName = "carrel-keeper"
-	disguise   = "CARREL_INSIDE_"
+	keeperName     = "carrel-keeper"
+	variablePrefix = "CARREL_INSIDE_"
 
 	// The command's files follow the terminal.
 	terminalFD = 3
@@ -36,13 +37,13 @@ type order struct {
 }
 
 func init() {
-	if len(os.Args) > 4 && os.Args[0] == keeperName {
-		keep(private.Folder(os.Args[1]), os.Args[2] == "true", strings.Split(os.Args[3], ","), os.Args[4:])
+	if len(os.Args) > 5 && os.Args[0] == keeperName {
+		keep(private.Folder(os.Args[1]), os.Args[2] == "true", os.Args[3] == "true", strings.Split(os.Args[4], ","), os.Args[5:])
 		os.Exit(0)
 	}
 }
 
-func keep(folder private.Folder, foreground bool, numbers, args []string) {
+func keep(folder private.Folder, isMain, foreground bool, numbers, args []string) {
 	report := func(word int32) { _ = binary.Write(os.Stdout, binary.NativeEndian, word) }
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT)
 	command, err := startCommand(foreground, numbers, args)
@@ -69,9 +70,22 @@ func keep(folder private.Folder, foreground bool, numbers, args []string) {
 			break
 		}
 	}
-	_ = unix.Kill(-command, unix.SIGKILL)
+	if isMain {
+		_ = unix.Kill(-command, unix.SIGKILL)
+	} else {
+		awaitGroup(command)
+	}
 	if orphaned.Load() {
 		_ = folder.Remove() // no one is left to tell
+	}
+}
+
+// awaitGroup stays for what a later command has left in the background, to end it with the sandbox.
+func awaitGroup(group int) {
+	_ = unix.IoctlSetPointerInt(terminalFD, unix.TIOCSPGRP, os.Getpid())
+	unix.Close(terminalFD)
+	for pause := time.Millisecond; unix.Kill(-group, 0) == nil; pause = min(2*pause, 250*time.Millisecond) {
+		time.Sleep(pause)
 	}
 }
 
@@ -95,7 +109,7 @@ func startCommand(foreground bool, numbers, args []string) (int, error) {
 		defer unix.Close(terminalFD + 1 + i)
 	}
 	for _, variable := range os.Environ() {
-		if variable, ok := strings.CutPrefix(variable, disguise); ok {
+		if variable, ok := strings.CutPrefix(variable, variablePrefix); ok {
 			attributes.Env = append(attributes.Env, variable)
 		}
 	}

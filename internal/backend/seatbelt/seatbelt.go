@@ -1,6 +1,6 @@
 // Package seatbelt is the macOS backend: a profile from package sbpl, run by
 // sandbox-exec. It has not been run on macOS. Its process handling is portable,
-// and is tested on Linux around a stand-in for sandbox-exec.
+// and is tested on Linux around a fake sandbox-exec.
 package seatbelt
 
 import (
@@ -18,13 +18,17 @@ import (
 const sandboxExec = "/usr/bin/sandbox-exec"
 
 // Backend is the seatbelt backend.
-var Backend = &backend.Backend{Name: "seatbelt", Mountless: true, SharedLoopback: true, New: launcher(), Describe: describe, Losses: losses}
+var Backend = &backend.Backend{
+	Name: "seatbelt", New: launcher(), Describe: describe, Losses: losses,
+	// On macOS, opening /dev/fd/N only duplicates the descriptor.
+	Can: backend.Capabilities{ProtectNames: true, LimitReopening: func(*mount.Plan) bool { return true }},
+}
 
-func launcher() func(*backend.Spec) (backend.Box, error) {
+func launcher() func(*backend.Spec) (backend.Sandbox, error) {
 	if runtime.GOOS != "darwin" {
 		return nil
 	}
-	return func(spec *backend.Spec) (backend.Box, error) { return newBox(spec, sandboxExec) }
+	return func(spec *backend.Spec) (backend.Sandbox, error) { return newSandbox(spec, sandboxExec), nil }
 }
 
 func losses(*mount.Plan) []string {
@@ -33,7 +37,8 @@ func losses(*mount.Plan) []string {
 		"clients must use the proxy",
 		"whether a path exists shows, and so do the names of other processes",
 		"POSIX shared memory and semaphores are shared with the host",
-		"a process that leaves the command's process group outlives the run, still confined",
+		"a process that leaves the command's process group outlives a timeout and the run, still confined",
+		"the commands of one sandbox cannot signal each other",
 	}
 }
 

@@ -1,7 +1,8 @@
-// Package forkexec prepares system calls in one process to be made in its fork.
+// Package forkexec has a forked process make system calls that its parent has prepared.
 //
-// The fork of a Go program has no runtime: it must not allocate, grow its stack
-// or take a lock. Executing a fresh program would cost more than all the rest
-// of a sandbox. So the parent works out every call and its arguments beforehand,
-// and the child only runs down the list, as package syscall does before an exec.
+// Go code cannot run between fork and exec, and executing a fresh program to set a
+// sandbox up would cost more than all the rest of the start. So the parent builds a
+// List of calls, and sends it over a socket to a Child, which runs down the list.
+//
+// A List copies every argument. It can hold no pointer into the parent's memory.
 package forkexec

@@ -2,87 +2,121 @@ package forkexec
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
 )
 
-// SigsetSize is the size of the kernel's signal set, which is not libc's.
-const SigsetSize = 8
-
-// StackInUse bounds the stack of a fork, to either side of any frame. The linker holds nosplit functions to less.
-const StackInUse = 2048
-
-// Fork clones the process, and returns pid 0 in the child. The child has every
-// signal blocked, since Go's handlers cannot run there, and may call only nosplit
-// functions. With no exit signal in flags, it is invisible to the host program's wait.
-//
-//go:nosplit
-//go:norace
-func Fork(flags uintptr) (int, syscall.Errno) {
-	// A nosplit function has no preemption point, so this all runs on one thread.
-	all, before := ^uint64(0), uint64(0)
-	_, _, errno := syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK,
-		uintptr(unsafe.Pointer(&all)), uintptr(unsafe.Pointer(&before)), SigsetSize, 0, 0)
+// Fork starts a child, and returns its pid and the connection to it. events is
+// the child's end of the socket for its events, or -1.
+func Fork(options child.Options, events int) (int, *Conn, error) {
+	socket, requests, err := NewSocket()
+	if err != nil {
+		return 0, nil, err
+	}
+	var pid int
+	var errno syscall.Errno
+	if isLarge() && canExecuteSelf() {
+		pid, errno, err = forkFromHelper(options, socket, requests, events)
+	} else {
+		pid, errno = child.Fork(options, requests, events)
+		unix.Close(requests)
+	}
 	if errno != 0 {
-		return -1, errno
+		err = &Error{Trap: unix.SYS_CLONE, Errno: errno}
 	}
-	keepStack()
-	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, flags, 0, 0, 0, 0, 0)
-	if pid != 0 {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&before)), 0, SigsetSize, 0, 0)
+	if err != nil {
+		socket.Close()
+		return 0, nil, err
 	}
-	return int(pid), errno
+	return pid, NewConn(socket), nil
 }
 
-// Exit ends a child of Fork.
-//
-//go:nosplit
-//go:norace
-func Exit(status uintptr) {
-	for {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, status, 0, 0, 0, 0, 0)
+// isLarge reports whether a fork of this process would take longer than an exec.
+func isLarge() bool {
+	const threshold = 40 << 20
+	fd, err := unix.Open("/proc/self/statm", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
 	}
+	defer unix.Close(fd)
+	var text [128]byte
+	_, _ = unix.Read(fd, text[:])
+	_, rest, _ := strings.Cut(string(text[:]), " ")
+	resident, _, _ := strings.Cut(rest, " ")
+	pages, _ := strconv.Atoi(resident)
+	return pages*os.Getpagesize() > threshold
 }
 
-// Reap waits for a child of Fork to end.
-func Reap(pid int, usage *syscall.Rusage) (syscall.WaitStatus, error) {
+// canExecuteSelf is false where /proc/self/exe would not act as the helper: if
+// this code is a library in some other program, or the program is setuid.
+var canExecuteSelf = sync.OnceValue(func() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && !child.IsPrivilegedExec() && slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
+		return s.Key == "-buildmode" && (s.Value == "exe" || s.Value == "pie")
+	})
+})
+
+// forkFromHelper is explained in package child. It closes requests.
+func forkFromHelper(options child.Options, socket Socket, requests, events int) (int, syscall.Errno, error) {
+	const none = ^uintptr(0)
+	// The helper's runtime opens /dev/null for each standard descriptor that is closed, so it needs none of this process's.
+	files := []uintptr{none, none, none, child.HelperRequests: uintptr(requests), child.HelperEvents: uintptr(events)}
+	helper, err := syscall.ForkExec("/proc/self/exe", []string{"carrel-fork"}, &syscall.ProcAttr{
+		Env: options.HelperEnvironment(), Files: files,
+		// In a process group of its own, which the user's Ctrl-C does not reach.
+		Sys: &syscall.SysProcAttr{Setpgid: true},
+	})
+	unix.Close(requests)
+	if err != nil {
+		return 0, 0, fmt.Errorf("cannot execute this program again, to start a sandbox: %w", err)
+	}
+	defer Reap(helper, nil)
+	var forked child.Forked
+	if _, _, err := socket.receive(bytesOf(&forked)); err != nil {
+		return 0, 0, fmt.Errorf("this program, executed again to start a sandbox, gave no answer: %w", err)
+	}
+	return int(forked.Pid), syscall.Errno(forked.Errno), nil
+}
+
+// Reap waits for a child of this process to end.
+func Reap(pid int, usage *syscall.Rusage) (status syscall.WaitStatus) {
 	for {
-		var status syscall.WaitStatus
+		// ECHILD means that the host program has reaped it already.
 		if _, err := syscall.Wait4(pid, &status, unix.WALL, usage); !errors.Is(err, unix.EINTR) {
-			return status, err
+			return status
 		}
 	}
 }
 
 // RunInChild runs the list in a process of its own, and returns the errno that stopped it.
 func (l *List) RunInChild() error {
-	var pid int
-	var errno syscall.Errno
-	Lean(func(bool) { pid, errno = l.forkAndRun() }, l)
-	if errno != 0 {
-		return errno
-	}
-	status, err := Reap(pid, nil)
-	switch {
-	case err != nil:
+	pid, conn, err := Fork(child.Options{}, -1)
+	if err != nil {
 		return err
-	case status.Signaled():
-		return errors.New(status.Signal().String())
-	case status.ExitStatus() != 0:
-		return syscall.Errno(status.ExitStatus())
 	}
-	return nil
+	_, err = conn.Run(l)
+	// Closing the socket is not enough: another fork of this process may hold a copy of it for a moment.
+	_ = conn.Tell(child.Request{Op: child.Exit}, nil)
+	conn.Close()
+	Reap(pid, nil)
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.Errno
+	}
+	return err
 }
 
-//go:nosplit
-//go:norace
-func (l *List) forkAndRun() (int, syscall.Errno) {
-	pid, errno := Fork(0)
-	if pid == 0 {
-		_, errno = l.Run()
-		Exit(uintptr(errno))
-	}
-	return pid, errno
+// ReceiveEvent waits for the next change of one of a child's commands.
+func (s Socket) ReceiveEvent() (event child.Event, err error) {
+	_, err = s.Read(bytesOf(&event))
+	return event, err
 }

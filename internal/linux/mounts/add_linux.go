@@ -15,19 +15,19 @@ import (
 // The grant is put together in a copy of the host's mounts, so that its denials
 // are in place from the moment that it can be seen.
 func (l Live) Add(a *mount.Addition, at mount.Step) *sys.List {
-	t := tree{calls: calls{sys.NewList(64)}, plan: a.Tree}
-	t.Add(unix.SYS_SETNS, sys.Int(l.UserNamespace), sys.Int(unix.CLONE_NEWUSER))
+	t := tree{calls: calls{&sys.List{}}, plan: a.Tree}
+	l.enterUserNamespace(t.calls)
 	t.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWNS))
-	t.layAll()
-	layers := []sys.Cell{t.clone(Open(t.List, sys.Load(t.root), relative("/", a.Grant.Path), NoLinks).Result(), 0)}
+	t.mountAll()
+	grant := Open(t.List, t.root, relative("/", a.Grant.Path), NoLinks).Returns("grant")
+	layers := []sys.FD{t.clone(grant, 0)}
 	if slices.ContainsFunc(a.Tree.Steps, func(step mount.Step) bool { return len(step.Pinned) > 0 }) {
 		// The pins are beneath the grant's mount, so only a copy from further up brings them along.
 		t.restrict(t.root, readOnly, 0)
 		layers = slices.Insert(layers, 0, t.clone(t.root, 0))
 	}
 
-	t.Add(unix.SYS_SETNS, sys.Int(l.MountNamespace), sys.Int(unix.CLONE_NEWNS))
-	e := Edit{t.calls, l.Root}
+	e := l.enterMountNamespace(t.calls)
 	for _, step := range append([]mount.Step{at}, a.Links...) {
 		e.create(step)
 	}
@@ -45,17 +45,17 @@ func (e Edit) create(step mount.Step) {
 	if step.CreateIn == "" {
 		return
 	}
-	base := sys.NewCell(e.root)
+	base := e.root
 	if step.CreateIn != "/" {
 		base = e.open(step.CreateIn)
 	}
-	in := e.Add(unix.SYS_OPEN_TREE, sys.Load(base), empty, sys.Int(unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)).Result()
-	e.Add(unix.SYS_MOUNT_SETATTR, sys.Load(in), empty, sys.Int(unix.AT_EMPTY_PATH),
-		sys.Ptr(&unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}), sys.Int(unix.MOUNT_ATTR_SIZE_VER0))
+	in := e.cloneAlone(base)
+	e.Add(unix.SYS_MOUNT_SETATTR, in, empty, sys.Int(unix.AT_EMPTY_PATH),
+		sys.Ptr(unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}), sys.Int(unix.MOUNT_ATTR_SIZE_VER0))
 	folders, name := path.Split(relative(step.CreateIn, step.Path))
 	for folder := range strings.FieldsFuncSeq(folders, func(r rune) bool { return r == '/' }) {
 		e.makeFolder(in, folder)
-		in = Open(e.List, sys.Load(in), folder, NoLinks).Result()
+		in = Open(e.List, in, folder, NoLinks).Returns("folder")
 	}
 	switch {
 	case step.Op == mount.Symlink:
@@ -63,7 +63,7 @@ func (e Edit) create(step mount.Step) {
 	case step.IsFolder:
 		e.makeFolder(in, name)
 	default:
-		e.Add(unix.SYS_MKNODAT, sys.Load(in), sys.Str(name), sys.Int(unix.S_IFREG|0o444)).Tolerate(unix.EEXIST)
+		e.Add(unix.SYS_MKNODAT, in, sys.Str(name), sys.Int(unix.S_IFREG|0o444)).Tolerate(unix.EEXIST)
 	}
 }
 

@@ -27,8 +27,8 @@ var (
 type calls struct{ *sys.List }
 
 // Open adds the opening of a path that starts at a folder's descriptor.
-func Open(list *sys.List, folder sys.Arg, path string, how *unix.OpenHow) *sys.Call {
-	return list.Add(unix.SYS_OPENAT2, folder, sys.Str(path), sys.Ptr(how), sys.Int(unix.SizeofOpenHow))
+func Open(list *sys.List, folder sys.Arg, path string, how *unix.OpenHow) sys.Call {
+	return list.Add(unix.SYS_OPENAT2, folder, sys.Str(path), sys.Ptr(*how), sys.Int(unix.SizeofOpenHow))
 }
 
 // relative is path as seen from the folder base, which holds it.
@@ -40,64 +40,70 @@ func relative(base, path string) string {
 }
 
 // clone copies the mounts at an open file, as a tree that is attached nowhere yet.
-func (c calls) clone(file sys.Cell, attributes uint64) sys.Cell {
-	tree := c.Add(unix.SYS_OPEN_TREE, sys.Load(file), empty,
-		sys.Int(unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)).Result()
+func (c calls) clone(file sys.FD, attributes uint64) sys.FD {
+	tree := c.Add(unix.SYS_OPEN_TREE, file, empty,
+		sys.Int(unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)).Returns("tree")
 	c.restrict(tree, attributes, unix.AT_RECURSIVE)
 	return tree
 }
 
-func (c calls) restrict(tree sys.Cell, attributes uint64, flags int) {
+// cloneAlone is clone for one mount, without those beneath it.
+func (c calls) cloneAlone(file sys.FD) sys.FD {
+	const flags = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_EMPTY_PATH
+	return c.Add(unix.SYS_OPEN_TREE, file, empty, sys.Int(flags)).Returns("tree")
+}
+
+func (c calls) restrict(tree sys.FD, attributes uint64, flags int) {
 	if attributes != 0 {
-		c.Add(unix.SYS_MOUNT_SETATTR, sys.Load(tree), empty, sys.Int(unix.AT_EMPTY_PATH|flags),
-			sys.Ptr(&unix.MountAttr{Attr_set: attributes}), sys.Int(unix.MOUNT_ATTR_SIZE_VER0))
+		c.Add(unix.SYS_MOUNT_SETATTR, tree, empty, sys.Int(unix.AT_EMPTY_PATH|flags),
+			sys.Ptr(unix.MountAttr{Attr_set: attributes}), sys.Int(unix.MOUNT_ATTR_SIZE_VER0))
 	}
 }
 
 // clonePath copies what the calling process sees at an absolute path.
-func (c calls) clonePath(path string, attributes uint64) sys.Cell {
-	file := Open(c.List, sys.Int(unix.AT_FDCWD), path, NoLinks).Result()
+func (c calls) clonePath(path string, attributes uint64) sys.FD {
+	file := Open(c.List, sys.Int(unix.AT_FDCWD), path, NoLinks).Returns("file")
 	tree := c.clone(file, attributes)
 	c.Close(file)
 	return tree
 }
 
 // newFilesystem makes a mount that is attached nowhere yet. options are names and values in turn.
-func (c calls) newFilesystem(kind string, attributes int, options ...string) sys.Cell {
-	context := c.Add(unix.SYS_FSOPEN, sys.Str(kind), sys.Int(unix.FSOPEN_CLOEXEC)).Result()
+func (c calls) newFilesystem(kind string, attributes int, options ...string) sys.FD {
+	context := c.Add(unix.SYS_FSOPEN, sys.Str(kind), sys.Int(unix.FSOPEN_CLOEXEC)).Returns("context")
 	c.configure(context, append(options, "source", kind))
-	c.Add(unix.SYS_FSCONFIG, sys.Load(context), sys.Int(unix.FSCONFIG_CMD_CREATE))
-	tree := c.Add(unix.SYS_FSMOUNT, sys.Load(context), sys.Int(unix.FSMOUNT_CLOEXEC), sys.Int(attributes)).Result()
+	c.Add(unix.SYS_FSCONFIG, context, sys.Int(unix.FSCONFIG_CMD_CREATE))
+	tree := c.Add(unix.SYS_FSMOUNT, context, sys.Int(unix.FSMOUNT_CLOEXEC), sys.Int(attributes)).Returns(kind)
 	c.Close(context)
 	return tree
 }
 
 // configure takes an option with an empty value for a flag.
-func (c calls) configure(context sys.Cell, options []string) {
+func (c calls) configure(context sys.FD, options []string) {
 	for ; len(options) > 0; options = options[2:] {
 		if name, value := options[0], options[1]; value == "" {
-			c.Add(unix.SYS_FSCONFIG, sys.Load(context), sys.Int(unix.FSCONFIG_SET_FLAG), sys.Str(name))
+			c.Add(unix.SYS_FSCONFIG, context, sys.Int(unix.FSCONFIG_SET_FLAG), sys.Str(name))
 		} else {
-			c.Add(unix.SYS_FSCONFIG, sys.Load(context), sys.Int(unix.FSCONFIG_SET_STRING), sys.Str(name), sys.Str(value))
+			c.Add(unix.SYS_FSCONFIG, context, sys.Int(unix.FSCONFIG_SET_STRING), sys.Str(name), sys.Str(value))
 		}
 	}
 }
 
 // attach mounts tree at name in folder, or on folder itself if name is empty.
-func (c calls) attach(tree, folder sys.Cell, name string) {
-	c.Add(unix.SYS_MOVE_MOUNT, sys.Load(tree), empty, sys.Load(folder), sys.Str(name),
+func (c calls) attach(tree, folder sys.FD, name string) {
+	c.Add(unix.SYS_MOVE_MOUNT, tree, empty, folder, sys.Str(name),
 		sys.Int(unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
 }
 
 // attachOnce is attach for a tree that is not needed again.
-func (c calls) attachOnce(tree, folder sys.Cell, name string) {
+func (c calls) attachOnce(tree, folder sys.FD, name string) {
 	c.attach(tree, folder, name)
 	c.Close(tree)
 }
 
 // mask makes what hides a path. A folder gives way to one that cannot be listed.
 // A file gives way to /dev/null on a nodev mount, which not even root can open.
-func (c calls) mask(isFolder bool, attributes int) sys.Cell {
+func (c calls) mask(isFolder bool, attributes int) sys.FD {
 	if isFolder {
 		return c.newFilesystem("tmpfs", attributes, "mode", "0111")
 	}
@@ -105,22 +111,22 @@ func (c calls) mask(isFolder bool, attributes int) sys.Cell {
 }
 
 // makeFolder tolerates one that is there already, as pinned folders are made early.
-func (c calls) makeFolder(in sys.Cell, name string) {
-	c.Add(unix.SYS_MKDIRAT, sys.Load(in), sys.Str(name), sys.Int(0o755)).Tolerate(unix.EEXIST)
+func (c calls) makeFolder(in sys.FD, name string) {
+	c.Add(unix.SYS_MKDIRAT, in, sys.Str(name), sys.Int(0o755)).Tolerate(unix.EEXIST)
 }
 
-func (c calls) makeFile(in sys.Cell, name string) {
-	c.Add(unix.SYS_MKNODAT, sys.Load(in), sys.Str(name), sys.Int(unix.S_IFREG|0o444))
+func (c calls) makeFile(in sys.FD, name string) {
+	c.Add(unix.SYS_MKNODAT, in, sys.Str(name), sys.Int(unix.S_IFREG|0o444))
 }
 
-func (c calls) makeLink(in sys.Cell, name, text string) {
-	c.Add(unix.SYS_SYMLINKAT, sys.Str(text), sys.Load(in), sys.Str(name))
+func (c calls) makeLink(in sys.FD, name, text string) {
+	c.Add(unix.SYS_SYMLINKAT, sys.Str(text), in, sys.Str(name))
 }
 
 // writeFile returns the new file, still open.
-func (c calls) writeFile(in sys.Cell, name, text string) sys.Cell {
-	file := c.Add(unix.SYS_OPENAT, sys.Load(in), sys.Str(name),
-		sys.Int(unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC), sys.Int(0o644)).Result()
-	c.Add(unix.SYS_WRITE, sys.Load(file), sys.Str(text), sys.Int(len(text)))
+func (c calls) writeFile(in sys.FD, name, text string) sys.FD {
+	file := c.Add(unix.SYS_OPENAT, in, sys.Str(name),
+		sys.Int(unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC), sys.Int(0o644)).Returns("file")
+	c.Add(unix.SYS_WRITE, file, sys.Str(text), sys.Int(len(text)))
 	return file
 }

@@ -24,32 +24,37 @@ func (t *tree) fillDevices() {
 	}
 }
 
-// ProcSource says where the sandbox's /proc comes from.
-type ProcSource bool
+// Proc says how to mount /proc.
+type Proc struct {
+	// Outer binds the host's. It is for containers that cover parts of theirs, where the kernel mounts no new one.
+	Outer bool
+	// ReadOnly is for the owner of /proc, who could write the kernel's settings without any capability.
+	ReadOnly bool
+	// Hidden are the files to cover.
+	Hidden []string
+}
 
-const (
-	// FreshProc shows only the sandbox's processes.
-	FreshProc ProcSource = true
-	// OuterProc is for containers that cover parts of theirs, where the kernel mounts no other.
-	OuterProc ProcSource = false
-)
+// ProcFor returns the way to mount /proc for this user.
+func ProcFor(outer bool) Proc {
+	readOnly, hidden := hostcheck.ProcRules()
+	return Proc{Outer: outer, ReadOnly: readOnly, Hidden: hidden}
+}
 
-func (t *tree) mountProc(folder sys.Cell, name string) {
-	var proc sys.Cell
-	sealed, hidden := hostcheck.ProcRules()
+func (t *tree) mountProc(folder sys.FD, name string) {
+	var proc sys.FD
 	attributes := writable | unix.MOUNT_ATTR_NOEXEC
 	// A user namespace is set up by writing in /proc. Nest closes the rest of it.
-	if (sealed || t.proc == OuterProc) && !t.plan.Nested {
+	if (t.proc.ReadOnly || t.proc.Outer) && !t.plan.Nested {
 		attributes |= readOnly
 	}
-	if t.proc == OuterProc {
+	if t.proc.Outer {
 		proc = t.clonePath("/proc", uint64(attributes))
 	} else {
 		proc = t.newFilesystem("proc", attributes)
 	}
 	t.attach(proc, folder, name)
-	for _, file := range hidden {
-		target := Open(t.List, sys.Load(proc), file, NoLinks).Tolerate(unix.ENOENT).Result()
+	for _, file := range t.proc.Hidden {
+		target := Open(t.List, proc, file, NoLinks).Tolerate(unix.ENOENT).Returns("target")
 		t.Then(func() {
 			t.attachOnce(t.mask(false, 0), target, "")
 			t.Close(target)

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
-	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
 )
 
 // Nest readies the finished tree at the list's root for a command that makes
@@ -19,21 +18,21 @@ import (
 // pivot_root can drop the tree whole, and where a denied file is no mount point any
 // more, it can be deleted through a folder that was opened earlier. pivot_root
 // drops only the copy. The tree beneath stays in every namespace, out of reach.
-func Nest(list *sys.List, source ProcSource) error {
-	c, ownsProc := calls{list}, hostcheck.OwnsProc()
+func Nest(list *sys.List, how Proc) error {
+	c := calls{list}
 	c.To("prepare for inner namespaces", "/")
-	root := Open(list, sys.Int(unix.AT_FDCWD), "/", NoLinks).Result()
-	proc := Open(list, sys.Load(root), "proc", NoLinks).Result()
-	if ownsProc {
+	root := Open(list, sys.Int(unix.AT_FDCWD), "/", NoLinks).Returns("root")
+	proc := Open(list, root, "proc", NoLinks).Returns("proc")
+	if how.ReadOnly {
 		if err := c.sealKernelEntries(proc); err != nil {
 			return err
 		}
 	}
 	copied := c.clone(root, 0)
-	if source == FreshProc {
+	if !how.Outer {
 		// The kernel mounts a new /proc only where one is uncovered, and no more writable than that one.
-		bare := c.Add(unix.SYS_OPEN_TREE, sys.Load(proc), empty, sys.Int(unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)).Result()
-		if ownsProc {
+		bare := c.cloneAlone(proc)
+		if how.ReadOnly {
 			c.restrict(bare, readOnly, 0)
 		}
 		c.attachOnce(bare, proc, "")
@@ -55,14 +54,14 @@ func EnterCopy(list *sys.List) {
 }
 
 // sealKernelEntries leaves only the processes' own folders writable.
-func (c calls) sealKernelEntries(proc sys.Cell) error {
+func (c calls) sealKernelEntries(proc sys.FD) error {
 	entries, err := os.ReadDir("/proc")
 	if err != nil || !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == "sys" }) {
 		return errors.New("root can have nested only where all of /proc can be listed; run carrel as another user, or mount /proc without subset=pid")
 	}
 	for _, entry := range entries {
 		if name := entry.Name(); entry.Type() != fs.ModeSymlink && (name[0] < '0' || name[0] > '9') {
-			target := Open(c.List, sys.Load(proc), name, NoLinks).Result()
+			target := Open(c.List, proc, name, NoLinks).Returns("target")
 			c.attachOnce(c.clone(target, readOnly), target, "")
 			c.Close(target)
 		}

@@ -18,14 +18,14 @@ const OverlayAction = "overlay"
 // Older kernels take layers only by name, and only from mounted trees. So the
 // layers are named within a tmpfs that no one else can reach, which for that
 // moment is mounted on top of root, where it hides nothing.
-func (c calls) overlay(lower, root sys.Cell, plan *mount.Plan) sys.Cell {
+func (c calls) overlay(lower, root sys.FD, plan *mount.Plan) sys.FD {
 	layers := c.newFilesystem("tmpfs", writable, bounds(plan)...)
 	c.attach(layers, root, "")
 	for _, name := range []string{"lower", "upper", "work"} {
 		c.makeFolder(layers, name)
 	}
 	c.attachOnce(lower, layers, "lower")
-	c.Add(unix.SYS_FCHDIR, sys.Load(layers))
+	c.Add(unix.SYS_FCHDIR, layers)
 	// userxattr also turns redirects off, so nothing in the host's folder can lead around a denial.
 	tree := c.newFilesystem("overlay", writable, "lowerdir", "lower", "upperdir", "upper", "workdir", "work", "userxattr", "")
 	c.Add(unix.SYS_UMOUNT2, sys.Str("."), sys.Int(unix.MNT_DETACH))
@@ -38,7 +38,7 @@ func (c calls) overlay(lower, root sys.Cell, plan *mount.Plan) sys.Cell {
 func (e Edit) Overlay(plan *mount.Plan, index int) Edit {
 	path := plan.Steps[index].Path
 	lower := e.open(path)
-	tree := e.overlay(e.clone(lower, 0), sys.NewCell(e.root), plan)
+	tree := e.overlay(e.clone(lower, 0), e.root, plan)
 	e.attach(tree, lower, "")
 	copied := path
 	for _, step := range plan.Steps[index+1:] {
@@ -48,8 +48,8 @@ func (e Edit) Overlay(plan *mount.Plan, index int) Edit {
 			continue
 		}
 		copied = step.Path
-		source := Open(e.List, sys.Load(lower), relative(path, copied), LastLink).Result()
-		target := Open(e.List, sys.Load(tree), relative(path, copied), LastLink).Result()
+		source := Open(e.List, lower, relative(path, copied), LastLink).Returns("source")
+		target := Open(e.List, tree, relative(path, copied), LastLink).Returns("target")
 		e.attachOnce(e.clone(source, 0), target, "")
 		e.Close(source)
 		e.Close(target)
@@ -57,8 +57,8 @@ func (e Edit) Overlay(plan *mount.Plan, index int) Edit {
 	return e
 }
 
-// OverlayMend explains the kernel's refusal of an overlay, or returns "".
-func OverlayMend(err error) string {
+// OverlayRemedy explains the kernel's refusal of an overlay, or returns "".
+func OverlayRemedy(err error) string {
 	switch {
 	case errors.Is(err, unix.EINVAL):
 		return "the kernel takes no folder that has a mount beneath it, or that lies on two overlays already: name the folders beside that mount, or move it to a plain file system"

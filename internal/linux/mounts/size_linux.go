@@ -23,9 +23,9 @@ func bounds(plan *mount.Plan) []string {
 // Bound gives the plan's PrivateSize to a tmpfs that another program mounted.
 func (e Edit) Bound(path string, plan *mount.Plan) Edit {
 	folder := e.open(path)
-	context := e.Add(unix.SYS_FSPICK, sys.Load(folder), empty, sys.Int(unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)).Result()
+	context := e.Add(unix.SYS_FSPICK, folder, empty, sys.Int(unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)).Returns("context")
 	e.configure(context, bounds(plan))
-	e.Add(unix.SYS_FSCONFIG, sys.Load(context), sys.Int(unix.FSCONFIG_CMD_RECONFIGURE))
+	e.Add(unix.SYS_FSCONFIG, context, sys.Int(unix.FSCONFIG_CMD_RECONFIGURE))
 	e.Close(context)
 	e.Close(folder)
 	return e

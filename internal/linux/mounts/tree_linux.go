@@ -13,45 +13,46 @@ import (
 type tree struct {
 	calls
 	plan *mount.Plan
-	proc ProcSource
-	root sys.Cell
+	proc Proc
+	root sys.FD
 	// own holds the sandbox's tmpfs mounts that are being filled, outermost first.
 	own []ownMount
 }
 
 type ownMount struct {
 	path string
-	fd   sys.Cell
+	fd   sys.FD
 	// seal makes it read-only once it is filled.
 	seal bool
 }
 
-// Build adds the calls that lay a plan out and make it the root of a new mount
+// Build adds the calls that mount a plan and make it the root of a new mount
 // namespace. Afterwards nothing else of the host's is in that namespace.
-func Build(list *sys.List, plan *mount.Plan, proc ProcSource) {
+func Build(list *sys.List, plan *mount.Plan, proc Proc) {
 	t := tree{calls: calls{list}, plan: plan, proc: proc}
-	t.layAll()
+	t.mountAll()
 	t.To("enter the new root", "")
 	t.restrict(t.root, readOnly, 0)
-	t.Add(unix.SYS_FCHDIR, sys.Load(t.root))
+	t.Add(unix.SYS_FCHDIR, t.root)
 	t.Add(unix.SYS_PIVOT_ROOT, sys.Str("."), sys.Str("."))
 	t.Add(unix.SYS_UMOUNT2, sys.Str("."), sys.Int(unix.MNT_DETACH))
 	t.Close(t.root)
 }
 
-// layAll lays the plan out on a new mount, which is not yet the root.
-func (t *tree) layAll() {
+// mountAll applies the plan to a new mount, which is not yet the root.
+func (t *tree) mountAll() {
 	// Or what the host mounts later would appear inside, and writable.
 	t.To("mount in the new namespace", "")
 	t.Add(unix.SYS_MOUNT, sys.Int(0), sys.Str("/"), sys.Int(0), sys.Int(unix.MS_REC|unix.MS_PRIVATE))
 
 	// On top of "/" it hides nothing: absolute paths still start at the root beneath.
 	t.root = t.newFilesystem("tmpfs", writable, "mode", "0755")
-	t.attach(t.root, sys.NewCell(unix.AT_FDCWD), "/")
+	t.Rename(t.root, "root")
+	t.attach(t.root, sys.Int(unix.AT_FDCWD), "/")
 	t.own = []ownMount{{"/", t.root, true}}
 	for _, step := range t.plan.Steps {
 		t.leaveOwnMounts(step.Path)
-		t.lay(step)
+		t.apply(step)
 	}
 	t.leaveOwnMounts("")
 }
@@ -71,11 +72,11 @@ func (t *tree) leaveOwnMounts(next string) {
 	}
 }
 
-func (t *tree) lay(step mount.Step) {
+func (t *tree) apply(step mount.Step) {
 	t.To(action(step.Op), step.Path)
 	if step.CreateIn == "" || t.plan.InKeptHome(step) {
 		if step.Op != mount.Folder && step.Op != mount.Symlink {
-			t.layOverHost(step)
+			t.mountOverHost(step)
 		}
 		return
 	}
@@ -116,12 +117,12 @@ func action(op mount.Op) string {
 	return "mount"
 }
 
-func (t *tree) layOverHost(step mount.Step) {
+func (t *tree) mountOverHost(step mount.Step) {
 	how := NoLinks
 	if step.IsLink {
 		how = LastLink
 	}
-	target := Open(t.List, sys.Load(t.root), relative("/", step.Path), how).Result()
+	target := Open(t.List, t.root, relative("/", step.Path), how).Returns("target")
 	if step.Op == mount.ReadOnly {
 		t.attachOnce(t.clone(target, readOnly), target, "")
 	} else {
@@ -130,8 +131,8 @@ func (t *tree) layOverHost(step mount.Step) {
 	t.Close(target)
 }
 
-func (t *tree) mountAt(step mount.Step, folder sys.Cell, name string) {
-	var fd sys.Cell
+func (t *tree) mountAt(step mount.Step, folder sys.FD, name string) {
+	var fd sys.FD
 	switch step.Op {
 	case mount.BindRead:
 		fd = t.clonePath(step.Path, readOnly)
@@ -172,12 +173,12 @@ func (t *tree) mountAt(step mount.Step, folder sys.Cell, name string) {
 }
 
 // mountGenerated stages the file in the root, since only a mounted file can be bound.
-func (t *tree) mountGenerated(text string, folder sys.Cell, name string) {
+func (t *tree) mountGenerated(text string, folder sys.FD, name string) {
 	const staged = ".generated"
 	file := t.writeFile(t.root, staged, text)
 	t.attachOnce(t.clone(file, readOnly), folder, name)
 	t.Close(file)
-	t.Add(unix.SYS_UNLINKAT, sys.Load(t.root), sys.Str(staged))
+	t.Add(unix.SYS_UNLINKAT, t.root, sys.Str(staged))
 }
 
 // pin stops folders from being renamed, and returns the mount to go on with.
@@ -185,7 +186,7 @@ func (t *tree) mountGenerated(text string, folder sys.Cell, name string) {
 // The kernel refuses to rename a folder that is a mount point anywhere in the
 // namespace, even in a mount that is covered. So the pins go on this mount and a
 // clean copy goes over it: no new boundary makes other renames fail with EXDEV.
-func (t *tree) pin(step mount.Step, lower sys.Cell) sys.Cell {
+func (t *tree) pin(step mount.Step, lower sys.FD) sys.FD {
 	upper := t.clone(lower, 0)
 	if step.Op == mount.Private && !t.plan.IsKeptHome(step) {
 		for _, path := range slices.Backward(step.Pinned) {
@@ -194,10 +195,9 @@ func (t *tree) pin(step mount.Step, lower sys.Cell) sys.Cell {
 	}
 	for _, path := range step.Pinned {
 		t.To("pin", path)
-		target := Open(t.List, sys.Load(lower), relative(step.Path, path), NoLinks).Result()
+		target := Open(t.List, lower, relative(step.Path, path), NoLinks).Returns("target")
 		// Any folder will do as the pin, and the root without its mounts is the cheapest.
-		t.attachOnce(t.Add(unix.SYS_OPEN_TREE, sys.Load(t.root), empty,
-			sys.Int(unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)).Result(), target, "")
+		t.attachOnce(t.cloneAlone(t.root), target, "")
 		t.Close(target)
 	}
 	t.attach(upper, lower, "")

@@ -1,22 +1,18 @@
-// Package pid1 is the sandbox's first process, and the supervisor's end of
-// the line to it.
+// Package pid1 is the supervisor's end of the sandbox's init.
 //
-// init is a fork of the supervisor that never executes a program. It raises the
-// walls from a prepared list of calls, starts the command, and then only reaps
-// orphans and passes signals on. When it exits, the kernel kills all that is
-// left in its pid namespace.
+// init is a child in the sense of package forkexec: it runs the lists that it is
+// sent. The first locks it down. Each later one runs in a fork of init, which so
+// inherits every wall, and ends in the exec of a command.
 //
-//	supervisor                  init                      command
-//	    |  fork ----------------> |
-//	    | <------- bare sockets   |
-//	    |  (opens the gateway)    |  (raises the walls)
-//	    | <-- ready, descriptors  |
-//	    |  start ---------------> |  fork, exec ------------> |
-//	    | <------------ started   |
-//	    |  signal, foreground --> |  kill, tcsetpgrp -------> |
-//	    | <------------ changed   | <------- stops or ends    |
+//	supervisor                 init                     a command's process
+//	    | fork ----------------> |
+//	    | list: lockdown ------> |
+//	    | <-- done, descriptors  |
+//	    | list: launch --------> | fork ------------------> | runs the list
+//	    | <------------------------- its socket closes ---- | exec
+//	    | signal, foreground --> | kill, tcsetpgrp -------> |
+//	    | <------- wait status   | <------- stops or ends   |
 //
-// init exits when the command ends, on any failure, or when the line closes. The
-// last is how it learns that the supervisor died. PR_SET_PDEATHSIG would not do:
-// it fires when the parent's thread ends, not its process.
+// No process inside can kill, trace or impersonate init. When init exits, the
+// kernel kills all that is left in its pid namespace.
 package pid1

@@ -22,7 +22,8 @@ type Agent struct {
 	// Program is without its arguments, which may hold tokens.
 	Program string `json:"program,omitempty"`
 	// Allow is the host rules in force.
-	Allow []string `json:"allow"`
+	Allow  []string          `json:"allow"`
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Grant is what to add to a sandbox.

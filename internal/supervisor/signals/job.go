@@ -17,23 +17,26 @@ import (
 // forwarded gives the scope of each signal. Those that a terminal sends to a
 // whole job go to the whole job.
 var forwarded = map[syscall.Signal]backend.Scope{
-	syscall.SIGHUP: backend.Job, syscall.SIGINT: backend.Job, syscall.SIGQUIT: backend.Job,
-	syscall.SIGTSTP: backend.Job, syscall.SIGCONT: backend.Job, syscall.SIGWINCH: backend.Job,
-	syscall.SIGTTIN: backend.Job, syscall.SIGTTOU: backend.Job,
+	syscall.SIGHUP: backend.Group, syscall.SIGINT: backend.Group, syscall.SIGQUIT: backend.Group,
+	syscall.SIGTSTP: backend.Group, syscall.SIGCONT: backend.Group, syscall.SIGWINCH: backend.Group,
+	syscall.SIGTTIN: backend.Group, syscall.SIGTTOU: backend.Group,
 	syscall.SIGTERM: backend.OnlyCommand, syscall.SIGUSR1: backend.OnlyCommand, syscall.SIGUSR2: backend.OnlyCommand,
 	syscall.SIGALRM: backend.OnlyCommand, syscall.SIGABRT: backend.OnlyCommand,
 }
 
 // Job follows one command.
 type Job struct {
+	// Ignored are the signals that the command is to ignore, as the caller does.
+	Ignored []syscall.Signal
+
 	// terminal may be nil.
 	terminal *tty.Terminal
 	// guarded means that the supervisor must run for the sandbox's denials to hold.
 	guarded atomic.Bool
-	// signals is nil unless this process stands in for the command.
+	// signals is nil unless this process is the command's signal proxy.
 	signals chan syscall.Signal
 
-	box       backend.Box
+	command   backend.Job
 	following atomic.Bool
 	ended     atomic.Int64
 	// continued is set while the SIGCONT that ended a stop is still to be read.
@@ -42,20 +45,20 @@ type Job struct {
 	askedToStop bool
 }
 
-// New returns a job that does not yet stand in for the command.
-func New(tty *tty.Terminal) *Job { return &Job{terminal: tty} }
+// New returns a job that does not yet pass signals on.
+func New(terminal *tty.Terminal) *Job { return &Job{terminal: terminal, Ignored: ignored()} }
 
 // Guard says that from now on some rule holds only while the supervisor runs.
 func (j *Job) Guard() { j.guarded.Store(true) }
 
-// Ignored returns the signals that the caller ignores. Go forgets all but these
-// two, and these as well once StandIn is called.
-func Ignored() []syscall.Signal {
+// ignored returns the signals that the caller ignores. Go forgets all but these
+// two, and these as well once Proxy is called.
+func ignored() []syscall.Signal {
 	return slices.DeleteFunc([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT}, func(s syscall.Signal) bool { return !signal.Ignored(s) })
 }
 
-// StandIn keeps the signals to this process for the command, from now on.
-func (j *Job) StandIn() {
+// Proxy keeps the signals to this process for the command, from now on.
+func (j *Job) Proxy() {
 	if j.signals != nil {
 		return
 	}
@@ -85,16 +88,18 @@ func (j *Job) dieIfStuck(number syscall.Signal) {
 	}
 }
 
-// Wait returns once the command in box has ended.
-func (j *Job) Wait(box backend.Box) syscall.WaitStatus {
-	j.box = box
+// Wait returns once the command has ended.
+func (j *Job) Wait(command backend.Job) syscall.WaitStatus {
+	j.command = command
 	j.following.Store(true)
 	changes := make(chan syscall.WaitStatus, 1)
 	go func() {
-		for over := false; !over; {
-			status := box.Next()
-			over = status.Exited() || status.Signaled()
+		for {
+			status := command.Next()
 			changes <- status
+			if backend.HasEnded(status) {
+				return
+			}
 		}
 	}()
 	for {
@@ -102,11 +107,12 @@ func (j *Job) Wait(box backend.Box) syscall.WaitStatus {
 		case number := <-j.signals:
 			j.forward(number)
 		case status := <-changes:
-			if status.Exited() || status.Signaled() {
+			if backend.HasEnded(status) {
 				j.ended.Store(time.Now().UnixNano())
 				j.following.Store(false)
 				return status
-			} else if status.Stopped() {
+			}
+			if status.Stopped() {
 				j.followStop(status.StopSignal(), func() bool { return len(changes) > 0 })
 			}
 		}
@@ -128,14 +134,14 @@ func (j *Job) forward(number syscall.Signal) {
 			return
 		}
 	}
-	j.box.Signal(number, forwarded[number])
+	j.command.Signal(number, forwarded[number])
 }
 
 // followStop stops this process, unless the command has changed again by then.
 func (j *Job) followStop(number syscall.Signal, outdated func() bool) {
 	wantsTerminal := j.terminal != nil && (number == syscall.SIGTTIN || number == syscall.SIGTTOU)
 	if wantsTerminal && j.terminal.Want() {
-		j.box.Signal(syscall.SIGCONT, backend.Job)
+		j.command.Signal(syscall.SIGCONT, backend.Group)
 		return
 	}
 	// With no one watching, a command could stop its guard and wake itself by a timer.
@@ -148,18 +154,18 @@ func (j *Job) followStop(number syscall.Signal, outdated func() bool) {
 		j.terminal.Suspend()
 	}
 	// A stopped supervisor guards nothing, so nothing inside may run meanwhile.
-	frozen := backend.Job
+	frozen := backend.Group
 	if j.guarded.Load() {
 		frozen = backend.Everyone
-		j.box.Signal(syscall.SIGSTOP, frozen)
+		j.command.Signal(syscall.SIGSTOP, frozen)
 	}
-	j.box.WakeOnChange(true)
-	time.Sleep(10 * time.Millisecond) // for word that was sent before then
+	j.command.WakeOnChange(true)
+	time.Sleep(10 * time.Millisecond) // for an event that was sent before then
 	if !outdated() {
 		stop(number, typed)
 		j.continued = true
 	}
-	j.box.WakeOnChange(false)
+	j.command.WakeOnChange(false)
 	if j.terminal != nil {
 		j.terminal.Resume()
 	}
@@ -167,7 +173,7 @@ func (j *Job) followStop(number syscall.Signal, outdated func() bool) {
 	if wantsTerminal && !j.terminal.InForeground() {
 		time.Sleep(100 * time.Millisecond)
 	}
-	j.box.Signal(syscall.SIGCONT, frozen)
+	j.command.Signal(syscall.SIGCONT, frozen)
 }
 
 // End passes a Ctrl-C that killed the command on to the rest of the user's job,

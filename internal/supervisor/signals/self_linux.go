@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
 )
 
 // action is the kernel's struct sigaction. Package os/signal cannot bring back a
@@ -20,7 +20,7 @@ var defaultAction, ignoreAction = action{}, action{1}
 func setAction(number syscall.Signal, next action) (previous action) {
 	// It fails only for SIGKILL and SIGSTOP, whose action is the default anyway.
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number),
-		uintptr(unsafe.Pointer(&next)), uintptr(unsafe.Pointer(&previous)), forkexec.SigsetSize, 0, 0)
+		uintptr(unsafe.Pointer(&next)), uintptr(unsafe.Pointer(&previous)), child.SigsetSize, 0, 0)
 	return previous
 }
 

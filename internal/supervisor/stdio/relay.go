@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // relay copies between a stream of the caller's and a pipe of the command's.
@@ -25,8 +26,10 @@ type relay struct {
 	offset int64
 
 	inner, outer *os.File
-	copied       int64
-	done         chan error
+	// Once started, a relay has either an output, or the other two.
+	output    *fsutil.Copy
+	copied    int64
+	inputDone chan struct{}
 }
 
 func (s *Set) relayFile(f openFile) error {
@@ -37,10 +40,12 @@ func (s *Set) relayFile(f openFile) error {
 	r := &relay{file: file, stat: f.stat, offset: -1}
 	if f.writes() && f.number != 0 {
 		r.to = file
-	} else if r.offset, err = file.Seek(0, io.SeekCurrent); err == nil {
-		r.from = io.NewSectionReader(file, r.offset, math.MaxInt64-r.offset)
-	} else {
-		r.from, r.offset = file, -1
+		return s.addRelay(f.number, r)
+	}
+	r.from = file
+	if offset, err := file.Seek(0, io.SeekCurrent); err == nil {
+		r.offset = offset
+		r.from = io.NewSectionReader(file, offset, math.MaxInt64-offset)
 	}
 	return s.addRelay(f.number, r)
 }
@@ -85,37 +90,40 @@ func (r *relay) start() {
 	if !r.seeks() {
 		r.inner.Close()
 	}
-	r.done = make(chan error, 1)
+	if r.to != nil {
+		r.output = fsutil.StartCopy(r.to, r.outer)
+		return
+	}
+	r.inputDone = make(chan struct{})
 	go func() {
+		defer close(r.inputDone)
 		defer r.outer.Close()
-		var err error
-		if r.from != nil {
-			r.copied, _ = io.Copy(r.outer, r.from) // the command need not read it all
-		} else {
-			// A read that empties the pipe holds whole writes, so appended lines stay whole.
-			const pipeSize = 64 << 10
-			_, err = io.CopyBuffer(struct{ io.Writer }{r.to}, struct{ io.Reader }{r.outer}, make([]byte, pipeSize))
-		}
-		r.done <- err
+		r.copied, _ = io.Copy(r.outer, r.from) // the command need not read it all
 	}()
 }
 
-func (r *relay) finish() (err error) {
+// finish returns the pipe if some process can still write to it.
+func (r *relay) finish() (stillOpen *os.File, err error) {
 	defer r.file.Close()
 	defer r.inner.Close()
-	switch {
-	case r.done != nil && r.to != nil:
-		if err := <-r.done; err != nil {
-			return fmt.Errorf("some of the command's output was lost: %w", err)
-		}
-	case r.done != nil && r.seeks():
-		// What the command left unread is for the next reader, as in `while read`.
-		r.outer.Close()
-		<-r.done
-		unread, _ := io.Copy(io.Discard, r.inner)
-		_, err = r.file.Seek(r.offset+max(0, r.copied-unread), io.SeekStart) // the command can add to the pipe
-	default:
-		r.outer.Close()
+	if r.output != nil {
+		return finishOutput(r.output)
 	}
-	return err
+	r.outer.Close()
+	if r.inputDone == nil || !r.seeks() {
+		return nil, nil
+	}
+	// What the command left unread is for the next reader, as in `while read`.
+	<-r.inputDone
+	unread := fsutil.Unread(r.inner)
+	_, err = r.file.Seek(r.offset+max(0, r.copied-unread), io.SeekStart) // the command can add to the pipe
+	return nil, err
+}
+
+func finishOutput(output *fsutil.Copy) (stillOpen *os.File, err error) {
+	stillOpen, err = output.Finish()
+	if err != nil {
+		err = fmt.Errorf("some of the command's output was lost: %w", err)
+	}
+	return stillOpen, err
 }

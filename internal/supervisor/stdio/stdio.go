@@ -34,8 +34,16 @@ func (s Stream) File() *os.File {
 	return cmp.Or(reader, writer)
 }
 
-// Passable reports whether the command may do anything to the file at a path anyway.
-type Passable func(path string) bool
+// Rules say which files the command may be given as they are.
+type Rules struct {
+	// Passable reports whether the command may do anything to the file at a path anyway.
+	Passable func(path string) bool
+	// Reopens says that no wall keeps the command from opening a descriptor again, for more.
+	Reopens bool
+	// OnlyPipes passes no file at all. It is for a command that shares its sandbox: other
+	// processes there can take its descriptors, and would keep them after its end.
+	OnlyPipes bool
+}
 
 // Set is the command's descriptors and the relays behind them.
 type Set struct {
@@ -45,7 +53,9 @@ type Set struct {
 
 	relays    []*relay
 	terminals []openFile
-	reopens   bool
+	rules     Rules
+	// virtual is set if the streams are behind a terminal that the caller does not have.
+	virtual *virtualTerminal
 }
 
 // openFile is a descriptor of the caller's.
@@ -60,11 +70,10 @@ func (f openFile) reads() bool      { return f.flags&unix.O_ACCMODE != unix.O_WR
 func (f openFile) writes() bool     { return f.flags&unix.O_ACCMODE != unix.O_RDONLY }
 
 // Open prepares the streams. The caller may close its own once Start has been called.
-// reopens says that no wall keeps the command from opening a descriptor again, for more.
-func Open(streams []Stream, passable Passable, reopens bool) (*Set, error) {
-	s := &Set{reopens: reopens}
+func Open(streams []Stream, rules Rules) (*Set, error) {
+	s := &Set{rules: rules}
 	for _, stream := range streams {
-		if err := s.add(stream, passable); err != nil {
+		if err := s.add(stream); err != nil {
 			_ = s.Close()
 			return nil, fmt.Errorf("descriptor %d %w", stream.Number, err)
 		}
@@ -76,10 +85,10 @@ func Open(streams []Stream, passable Passable, reopens bool) (*Set, error) {
 	return s, nil
 }
 
-func (s *Set) add(stream Stream, passable Passable) error {
+func (s *Set) add(stream Stream) error {
 	switch file := stream.File(); {
 	case file != nil:
-		return s.addFile(stream.Number, file, passable)
+		return s.addFile(stream.Number, file)
 	case stream.Reader != nil:
 		return s.addRelay(stream.Number, &relay{from: stream.Reader})
 	case stream.Writer != nil:
@@ -89,7 +98,7 @@ func (s *Set) add(stream Stream, passable Passable) error {
 	return nil
 }
 
-func (s *Set) addFile(number int, file *os.File, passable Passable) error {
+func (s *Set) addFile(number int, file *os.File) error {
 	f := openFile{File: file, number: number, fd: int(file.Fd())}
 	var err error
 	if f.flags, err = unix.FcntlInt(uintptr(f.fd), unix.F_GETFL, 0); err == nil {
@@ -110,14 +119,26 @@ func (s *Set) addFile(number int, file *os.File, passable Passable) error {
 		}
 		s.terminals = append(s.terminals, f)
 		passed.Source = backend.Terminal
-	case !f.is(unix.S_IFREG) && !f.is(unix.S_IFBLK) && (!s.reopens || !filepath.IsAbs(pathOf(f.fd))):
-	case number > 2 && f.reads() && f.writes(): // no pipe can stand in for it
-	// Given the file itself, a command could reopen it, chmod it, or clear O_APPEND.
-	case f.flags&unix.O_APPEND != 0, !passable(pathOf(f.fd)):
+	case !s.mayPass(f):
 		return s.relayFile(f)
 	}
 	s.Files = append(s.Files, passed)
 	return nil
+}
+
+func (s *Set) mayPass(f openFile) bool {
+	if s.rules.OnlyPipes {
+		return false
+	}
+	isStorage := f.is(unix.S_IFREG) || f.is(unix.S_IFBLK)
+	if !isStorage && (!s.rules.Reopens || !filepath.IsAbs(pathOf(f.fd))) {
+		return true
+	}
+	if f.number > 2 && f.reads() && f.writes() {
+		return true // no pipe could take its place
+	}
+	// Given the file itself, a command could reopen it, chmod it, or clear O_APPEND.
+	return f.flags&unix.O_APPEND == 0 && s.rules.Passable(pathOf(f.fd))
 }
 
 var errFolder = errors.New("is a folder or a bare path, which would lead out of the sandbox; grant the path instead")
@@ -169,6 +190,26 @@ func duplicate(f openFile) (*os.File, error) {
 	return os.NewFile(uintptr(fd), f.Name()), nil
 }
 
+// StartsInForeground reports whether the command gets its terminal's keys from the start.
+func (s *Set) StartsInForeground() bool {
+	return s.virtual != nil || s.Terminal != nil && s.Terminal.StartsInForeground()
+}
+
+// Attach takes over the master of the command's private terminal, if it has one, before the command starts.
+func (s *Set) Attach(master *os.File, setForeground func(bool)) error {
+	var err error
+	switch {
+	case s.virtual != nil:
+		err = s.virtual.attach(master)
+	case s.Terminal != nil:
+		err = s.Terminal.Attach(master, setForeground)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set up the private terminal: %w", err)
+	}
+	return nil
+}
+
 // Start starts the relays, once the sandbox holds its own copies of Files.
 func (s *Set) Start() {
 	for _, r := range s.relays {
@@ -176,14 +217,32 @@ func (s *Set) Start() {
 	}
 }
 
-// Close relays the last output. The sandbox must have ended.
-func (s *Set) Close() error {
-	var err error
+// Finish relays the output that has been written so far, and restores the terminal. The command
+// must have ended. It returns the pipes and terminals that other processes can still write to.
+func (s *Set) Finish() (stillOpen []*os.File, err error) {
+	keep := func(file *os.File, finishErr error) {
+		err = cmp.Or(err, finishErr)
+		if file != nil {
+			stillOpen = append(stillOpen, file)
+		}
+	}
 	for _, r := range s.relays {
-		err = cmp.Or(err, r.finish())
+		keep(r.finish())
+	}
+	if s.virtual != nil {
+		keep(s.virtual.finish())
 	}
 	if s.Terminal != nil {
-		s.Terminal.Close()
+		keep(s.Terminal.Finish(), nil)
+	}
+	return stillOpen, err
+}
+
+// Close is Finish, for when nothing else can be running.
+func (s *Set) Close() error {
+	stillOpen, err := s.Finish()
+	for _, file := range stillOpen {
+		file.Close()
 	}
 	return err
 }

@@ -6,7 +6,6 @@
 package tty
 
 import (
-	"io"
 	"os"
 	"sync"
 	"syscall"
@@ -27,7 +26,7 @@ type Terminal struct {
 	private *os.File
 	// handOver tells the sandbox whether the command has the foreground.
 	handOver func(bool)
-	drained  chan struct{}
+	relay    *fsutil.Copy
 	closed   chan struct{}
 
 	mutex sync.Mutex
@@ -60,8 +59,10 @@ func (t *Terminal) InForeground() bool {
 
 // Attach takes over the master of the private terminal, and starts to relay.
 func (t *Terminal) Attach(private *os.File, handOver func(bool)) error {
-	t.private, t.handOver, t.drained = private, handOver, make(chan struct{})
-	go t.relayOutput()
+	t.private = private
+	t.handOver = handOver
+	// If the user's terminal hangs up, this closes the master, which hangs up the private one.
+	t.relay = fsutil.StartCopy(t.output, private)
 	modes, err := unix.IoctlGetTermios(int(t.input.Fd()), getModes)
 	if err != nil {
 		return err
@@ -87,14 +88,6 @@ func (t *Terminal) privateModes() (modes *unix.Termios, err error) {
 		return err
 	})
 	return modes, err
-}
-
-// relayOutput ends when no one inside has the terminal open any more.
-func (t *Terminal) relayOutput() {
-	defer close(t.drained)
-	if _, err := io.Copy(struct{ io.Writer }{t.output}, t.private); err != nil {
-		t.private.Close() // hang up, as the user's terminal did
-	}
 }
 
 // Resize copies the window's size, which makes the kernel send SIGWINCH inside.
@@ -139,11 +132,11 @@ func (t *Terminal) Typed(signal syscall.Signal) bool {
 	return typed == signal
 }
 
-// Close relays the last output and restores the terminal. The sandbox must have ended.
-func (t *Terminal) Close() {
-	if t.private != nil {
-		<-t.drained
-		t.private.Close()
+// Finish relays the output so far and restores the terminal. It returns the
+// master if some process still has the private terminal open.
+func (t *Terminal) Finish() (stillOpen *os.File) {
+	if t.relay != nil {
+		stillOpen, _ = t.relay.Finish() // the only error is that the user has hung up
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
@@ -152,4 +145,5 @@ func (t *Terminal) Close() {
 	close(t.closed)
 	t.input.Close()
 	t.output.Close()
+	return stillOpen
 }

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/linux"
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
-	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
 )
 
 // boundSocket is a socket file that the sandbox made. The time tells it from a
@@ -76,12 +76,12 @@ func (b *Broker) bindConfined(c *notify.Call, s socket, to notify.Sockaddr) erro
 	defer unix.Close(folder)
 	b.rulesetInUse.RLock()
 	defer b.rulesetInUse.RUnlock()
-	list := sys.NewList(80)
-	pid1.DropPrivileges(list)
-	list.Add(unix.SYS_LANDLOCK_RESTRICT_SELF, sys.Int(b.Ruleset))
-	list.Add(unix.SYS_FCHDIR, sys.Int(folder))
+	list := &sys.List{}
+	linux.DropPrivileges(list)
+	list.Add(unix.SYS_LANDLOCK_RESTRICT_SELF, list.Pass("ruleset", b.Ruleset))
+	list.Add(unix.SYS_FCHDIR, list.Pass("folder", folder))
 	list.Add(unix.SYS_UMASK, sys.Int(0o077))
-	list.Add(unix.SYS_BIND, sys.Int(s.fd), sys.Slice(to), sys.Int(len(to)))
+	list.Add(unix.SYS_BIND, list.Pass("socket", s.fd), sys.Bytes(to), sys.Int(len(to)))
 	return list.RunInChild()
 }
 

@@ -1,0 +1,201 @@
+package bwrap
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/backend/namespaces"
+	"github.com/carrel-sandbox/carrel/internal/linux"
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
+	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
+	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
+	"github.com/carrel-sandbox/carrel/internal/linux/startlimit"
+)
+
+// The descriptors that bubblewrap starts with. The layout's inputs follow.
+const (
+	messagesFD = iota + 2
+	requestsFD
+	eventsFD
+	binaryFD
+	filterFD
+	argumentsFD
+	firstInputFD
+)
+
+// maxArguments is bubblewrap's own limit.
+const maxArguments = 9000
+
+// launch gathers what bubblewrap is started with. The first error sticks.
+type launch struct {
+	*layout
+	// opened are this process's own, to close once bubblewrap has its copies.
+	opened []int
+	err    error
+	// sources holds the identity of each path that is bound.
+	sources map[string]unix.Stat_t
+	// messages is what bubblewrap and init say on stderr.
+	messages *os.File
+}
+
+func newSandbox(spec *backend.Spec) (backend.Sandbox, error) {
+	found, err := findFor(spec)
+	if err != nil {
+		return nil, err
+	}
+	lockdown, err := namespaces.LockdownFor(spec, linux.Bubblewrap)
+	if err != nil {
+		return nil, err
+	}
+	l := &launch{layout: arrange(spec.Plan, found, firstInputFD), sources: map[string]unix.Stat_t{}}
+	l.add("--seccomp", strconv.Itoa(filterFD))
+	if err := l.checkSize(); err != nil {
+		return nil, err
+	}
+	defer func() { l.messages.Close() }()
+	init, err := pid1.Launch(l.start)
+	if err != nil {
+		return nil, err
+	}
+	sandbox := namespaces.New(spec, linux.NewSandbox(init, lockdown), explainLockdown)
+	if err := l.finish(sandbox); err != nil {
+		sandbox.Close()
+		return nil, err
+	}
+	return sandbox, nil
+}
+
+func (l *launch) checkSize() error {
+	const ownArguments = 8
+	if len(slices.Concat(l.options...)) <= maxArguments-ownArguments {
+		return nil
+	}
+	// The limit is beside the point on a host where bubblewrap cannot work at all.
+	said, _ := exec.Command(l.path, "--unshare-user", "--unshare-pid", "--proc", "/proc", "/").CombinedOutput()
+	if refusal := explainMessage(string(said)); errors.As(refusal, new(backend.Unavailable)) {
+		return refusal
+	}
+	return fmt.Errorf("the profile needs more than bubblewrap's %d arguments; grant fewer, larger folders", maxArguments)
+}
+
+// start takes init's ends of its two sockets, and returns bubblewrap's pid.
+func (l *launch) start(requests, events int) (int, error) {
+	defer func() {
+		for _, fd := range l.opened {
+			unix.Close(fd)
+		}
+	}()
+	bpf, err := linux.BaseFilter(l.plan).Program(runtime.GOARCH)
+	if err != nil {
+		return 0, err
+	}
+	null := l.keep(unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0))
+	files := []uintptr{
+		null, null,
+		messagesFD:  l.text(""),
+		requestsFD:  uintptr(requests),
+		eventsFD:    uintptr(events),
+		binaryFD:    l.keep(unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0)),
+		filterFD:    l.text(string(bpf)),
+		argumentsFD: l.text(l.encoded()),
+	}
+	for _, in := range l.inputs {
+		files = append(files, l.open(in))
+	}
+	// bubblewrap starts under the caller's limit, and needs some room of its own.
+	if limit := startlimit.OpenFiles; limit > 0 && uint64(len(files))+32 > limit {
+		return 0, fmt.Errorf("bubblewrap needs a descriptor for each of %d grants, and may have %d; "+
+			"raise ulimit -n, or grant fewer", len(l.inputs), limit)
+	}
+	if l.err != nil {
+		return 0, l.err
+	}
+	if kept, err := unix.FcntlInt(files[messagesFD], unix.F_DUPFD_CLOEXEC, 0); err == nil {
+		l.messages = os.NewFile(uintptr(kept), "bubblewrap's messages")
+	}
+	args := []string{l.path, "--args", strconv.Itoa(argumentsFD), "--", fmt.Sprint("/proc/self/fd/", binaryFD), initArgument}
+	// In a session of its own, so that Ctrl-C does not kill bubblewrap before the command hears of it.
+	return syscall.ForkExec(l.path, args, &syscall.ProcAttr{Dir: "/", Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+}
+
+func (l *launch) keep(fd int, err error) uintptr {
+	if l.err = cmp.Or(l.err, err); err == nil {
+		l.opened = append(l.opened, fd)
+	}
+	return uintptr(fd)
+}
+
+func (l *launch) text(text string) uintptr {
+	fd := l.keep(unix.MemfdCreate("carrel", unix.MFD_CLOEXEC))
+	if l.err == nil {
+		_, l.err = unix.Pwrite(int(fd), []byte(text), 0)
+	}
+	return fd
+}
+
+func (l *launch) open(in input) uintptr {
+	if in.source == "" {
+		return l.text(in.text)
+	}
+	var stat unix.Stat_t
+	fd, err := unix.Openat2(unix.AT_FDCWD, in.source, mounts.NoLinks)
+	if err != nil {
+		return l.keep(fd, fmt.Errorf("cannot open %s: %w", in.source, err))
+	}
+	l.keep(fd, nil)
+	l.err = cmp.Or(l.err, unix.Fstat(fd, &stat))
+	l.sources[in.target] = stat
+	return uintptr(fd)
+}
+
+// explain goes by bubblewrap's own words, as its status is always 1.
+func (l *launch) explain(err error) error {
+	said, _ := io.ReadAll(io.NewSectionReader(l.messages, 0, 1024))
+	if len(said) == 0 {
+		return err
+	}
+	return explainMessage(string(said))
+}
+
+func explainMessage(text string) error {
+	text = strings.TrimSpace(text)
+	cause := errors.New(text)
+	// A path in the message may be of an agent's choosing, so only the start counts.
+	startsWith := func(starts ...string) bool {
+		return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(text, "bwrap: "+start) })
+	}
+	switch {
+	case strings.Contains(text, "ENOSPC") && !hostcheck.NamespacesOff():
+	case startsWith("No permissions to creat", "Creating new namespace failed"):
+		return backend.Unavailable{Cause: errors.New("bwrap cannot make a user namespace"), Remedy: hostcheck.NamespaceRemedy()}
+	case startsWith("Can't mount proc", "Can't mount /proc"):
+		return backend.Unavailable{Cause: cause, Remedy: hostcheck.ProcRemedy}
+	case startsWith("setting up uid map", "loopback:", "Failed to make / slave"):
+		return backend.Unavailable{Cause: cause, Remedy: "install your distribution's AppArmor profile for bubblewrap (bwrap-userns-restrict)"}
+	}
+	return cause
+}
+
+func explainLockdown(err error) error {
+	if failure, ok := errors.AsType[*forkexec.Error](err); ok && failure.Action == mounts.EnterAction {
+		return backend.Unavailable{Cause: err, Remedy: "nested needs capabilities that this host's bubblewrap " +
+			"does not pass on: install the AppArmor profile that `carrel doctor` prints"}
+	}
+	return err
+}
+
+// encoded is what --args reads.
+func (l *layout) encoded() string { return strings.Join(slices.Concat(l.options...), "\x00") + "\x00" }

@@ -1,0 +1,152 @@
+package landlock
+
+import (
+	"errors"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/linux"
+	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify/broker"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify/observe"
+	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
+	"github.com/carrel-sandbox/carrel/internal/workspace/private"
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+type sandbox struct {
+	*linux.Sandbox
+	spec   *backend.Spec
+	broker *broker.Broker
+}
+
+// newSandbox only forks init. The lockdown opens the scratch folder, which is
+// made once there is a process to remove it.
+func newSandbox(spec *backend.Spec) (backend.Sandbox, error) {
+	host := linux.ThisHost(spec.Plan)
+	if host.Landlock < landlock.Usable {
+		return nil, backend.Unavailable{
+			Cause: errors.New("there is no Landlock of ABI 2 or later here"),
+			Remedy: "it needs Linux 5.19 or newer with landlock among its lsm= boot options, " +
+				"and a container runtime that knows its calls",
+		}
+	}
+	rules, err := rulesFor(spec)
+	if err != nil {
+		return nil, err
+	}
+	lockdown := &linux.Lockdown{Isolation: linux.NoNamespaces, Host: host, Plan: spec.Plan, Passed: spec.Passed}
+	for _, r := range rules {
+		lockdown.Rules = append(lockdown.Rules, landlock.Rule{Path: r.path, Rights: r.rights(), Optional: r.optional})
+	}
+	init, err := pid1.Fork(0)
+	if err != nil {
+		return nil, err
+	}
+	s := &sandbox{Sandbox: linux.NewSandbox(init, lockdown), spec: spec}
+	s.Handlers = s.handlers
+	if err := s.removeScratchWhenOrphaned(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// removeScratchWhenOrphaned has init execute carrel as the folder's remover, if the supervisor is killed.
+func (s *sandbox) removeScratchWhenOrphaned() error {
+	list := &sys.List{}
+	args := []string{private.Remover, string(s.spec.Scratch)}
+	list.Add(unix.SYS_EXECVE, sys.Str("/proc/self/exe"), sys.Strings(args), sys.Strings(nil))
+	return s.Tell(child.Request{Op: child.RunWhenOrphaned}, list)
+}
+
+func (r rule) rights() landlock.Rights {
+	files := landlock.ReadFile | landlock.Execute
+	folders := landlock.List
+	switch r.access {
+	case list:
+		files = 0
+	case use:
+		files |= landlock.WriteFile
+	case write:
+		files |= landlock.WriteFile
+		folders |= landlock.Change
+	}
+	if r.isFolder {
+		return files | folders
+	}
+	return files
+}
+
+func (s *sandbox) Ready() (backend.Handles, error) {
+	if err := s.StartLockdown(); err != nil {
+		return backend.Handles{}, err
+	}
+	sent, err := s.AwaitLockdown()
+	if failure, ok := errors.AsType[*sys.Error](err); ok && failure.Path == "" {
+		err = backend.Unavailable{Cause: err, Remedy: "it needs /proc, and a kernel with CONFIG_PROC_CHILDREN"}
+	}
+	if err != nil {
+		return backend.Handles{}, err
+	}
+	s.broker = broker.New(broker.Config{
+		Gateway: s.spec.Gateway, Ruleset: sent.Ruleset, Run: s.spec.Run, Reachable: s.isReachable, Writable: s.isWritable,
+	})
+	return backend.Handles{Init: s.Pid()}, s.spec.Gateway.Publish(s.broker.DialInside)
+}
+
+func (s *sandbox) isReachable(socket string) bool {
+	plan := s.spec.Plan
+	return slices.Contains(plan.Sockets, socket) || plan.OpenSockets && s.spec.Paths.Read(socket).Allowed
+}
+
+func (s *sandbox) isWritable(path string) bool {
+	if fsutil.Within(path, s.spec.Scratch.Home()) || fsutil.Within(path, s.spec.Scratch.Temporary()) {
+		return true
+	}
+	isDevice := fsutil.Beneath(path, "/dev") && !fsutil.Beneath(path, "/dev/shm")
+	return s.spec.Paths.BeneathWriteGrant(path) && !isDevice
+}
+
+func (s *sandbox) handlers() notify.Handlers {
+	handlers := notify.Handlers{}
+	// connect is always trapped, so the observer must keep out of the way until someone asks for it.
+	observers := notify.Handlers{}
+	observe.Observer{Report: s.spec.Accesses.Report, OwnsSocket: s.broker.OwnsSocket}.Register(observers)
+	for number, each := range observers {
+		for _, observer := range each {
+			handlers.Add(s.whenObserving(observer), number)
+		}
+	}
+	s.broker.Register(handlers)
+	handlers.Add(s.killAcrossCommands, unix.SYS_KILL)
+	return handlers
+}
+
+func (s *sandbox) whenObserving(handler notify.Handler) notify.Handler {
+	return func(c *notify.Call) error {
+		if !s.Observing() {
+			return notify.ErrContinue
+		}
+		return handler(c)
+	}
+}
+
+func (*sandbox) Mount(*mount.Addition) error { return errors.ErrUnsupported }
+
+func (s *sandbox) Empty() { s.KillDescendants() }
+
+func (s *sandbox) Close() syscall.Rusage {
+	usage := s.Sandbox.Close()
+	if s.broker != nil {
+		s.broker.Close()
+	}
+	return usage
+}

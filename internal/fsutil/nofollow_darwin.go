@@ -1,5 +1,0 @@
-package fsutil
-
-import "golang.org/x/sys/unix"
-
-const searchOnly = unix.O_RDONLY

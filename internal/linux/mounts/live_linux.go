@@ -1,0 +1,81 @@
+package mounts
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+// Live is the mount namespace of a running sandbox, by descriptors.
+type Live struct{ UserNamespace, MountNamespace, Root int }
+
+// Join takes over the descriptors of a mount namespace and its root.
+func Join(namespace, root int) (Live, error) {
+	// bubblewrap leaves its command in a user namespace below the owner.
+	owner, err := unix.IoctlRetInt(namespace, unix.NS_GET_USERNS)
+	live := Live{owner, namespace, root}
+	if err != nil {
+		live.Close()
+		return live, fmt.Errorf("cannot find the owner of the sandbox's mounts: %w", err)
+	}
+	return live, nil
+}
+
+// Edit is a list of mounts to add to a running sandbox.
+type Edit struct {
+	calls
+	root sys.FD
+}
+
+// Edit starts a list. It is run by a child, because only a process with one
+// thread can join a user namespace. No one inside sees that child.
+func (l Live) Edit() Edit {
+	c := calls{&sys.List{}}
+	l.enterUserNamespace(c)
+	return l.enterMountNamespace(c)
+}
+
+func (l Live) enterUserNamespace(c calls) {
+	c.Add(unix.SYS_SETNS, c.Pass("user namespace", l.UserNamespace), sys.Int(unix.CLONE_NEWUSER))
+}
+
+func (l Live) enterMountNamespace(c calls) Edit {
+	c.Add(unix.SYS_SETNS, c.Pass("mount namespace", l.MountNamespace), sys.Int(unix.CLONE_NEWNS))
+	return Edit{c, c.Pass("root", l.Root)}
+}
+
+func (e Edit) open(path string) sys.FD {
+	return Open(e.List, e.root, relative("/", path), LastLink).Returns("target")
+}
+
+// Isolate keeps out what the host mounts from now on, which would arrive writable.
+func (e Edit) Isolate() Edit {
+	e.Add(unix.SYS_MOUNT, sys.Int(0), sys.Str("/"), sys.Int(0), sys.Int(unix.MS_REC|unix.MS_PRIVATE))
+	return e
+}
+
+// Restrict mounts Hide or ReadOnly on whatever is at path now.
+func (e Edit) Restrict(op mount.Op, path string, isFolder bool) Edit {
+	if op == mount.Hide {
+		e.attach(e.mask(isFolder, readOnly), e.open(path), "")
+		return e
+	}
+	return e.Bind(path, path, unix.MOUNT_ATTR_RDONLY)
+}
+
+// Bind mounts one path of the sandbox on another, with more attributes. Bound
+// on itself, a folder cannot be renamed.
+func (e Edit) Bind(source, target string, attributes uint64) Edit {
+	e.attach(e.clone(e.open(source), attributes), e.open(target), "")
+	return e
+}
+
+// Close closes the descriptors.
+func (l Live) Close() {
+	for _, fd := range []int{l.UserNamespace, l.MountNamespace, l.Root} {
+		unix.Close(fd)
+	}
+}

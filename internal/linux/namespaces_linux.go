@@ -1,0 +1,102 @@
+package linux
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/backend"
+	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
+)
+
+// This file has the steps that set the namespaces up.
+
+// Namespaces are those that a Native init is cloned into. finishNamespaces adds the seventh.
+const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+
+type socketKind struct{ domain, kind int }
+
+// gatewaySockets are those that every gateway asks for. Any other costs a round trip.
+var gatewaySockets = [...]socketKind{
+	{unix.AF_NETLINK, unix.SOCK_RAW},
+	{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET6, unix.SOCK_STREAM},
+	{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET6, unix.SOCK_STREAM},
+	{unix.AF_INET, unix.SOCK_DGRAM}, {unix.AF_INET, unix.SOCK_STREAM},
+}
+
+// sendGatewaySockets gives the supervisor sockets that belong to the sandbox's network
+// namespace. It binds and serves them from outside, so no relay has to run inside.
+func (b *builder) sendGatewaySockets() {
+	b.To("make the gateway's sockets", "")
+	for _, kind := range gatewaySockets {
+		b.gatewaySockets = append(b.gatewaySockets, sendSocket(b.List, kind, unix.EAFNOSUPPORT))
+	}
+}
+
+func sendSocket(list *sys.List, k socketKind, tolerated ...unix.Errno) sys.FD {
+	const flags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
+	socket := list.Add(unix.SYS_SOCKET, sys.Int(k.domain), sys.Int(k.kind|flags), sys.Int(0)).Tolerate(tolerated...).Returns("socket")
+	list.Then(func() { list.Send(socket) })
+	return socket
+}
+
+// mapUser gives the commands the caller's own uid and gid, and no other.
+func (b *builder) mapUser() {
+	b.To("map the user into the namespace", "")
+	// The files in /proc/self of a non-dumpable process belong to root.
+	b.Add(unix.SYS_PRCTL, sys.Int(unix.PR_SET_DUMPABLE), sys.Int(1))
+	b.writeFile("/proc/self/setgroups", "deny")
+	b.writeFile("/proc/self/gid_map", fmt.Sprintf("%d %[1]d 1", b.Host.GID))
+	b.writeFile("/proc/self/uid_map", fmt.Sprintf("%d %[1]d 1", b.Host.UID))
+}
+
+func (b *builder) finishNamespaces() {
+	b.To("set up the namespaces", "")
+	// Not in the clone, since an outer carrel may refuse this one. It only hides the cgroups' names.
+	b.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWCGROUP)).Tolerate(unix.EPERM)
+	// These two are conveniences and no walls, and containers refuse them: a host name
+	// of its own, and any port for servers inside, as root has outside.
+	b.Add(unix.SYS_SETHOSTNAME, sys.Str(backend.Hostname), sys.Int(len(backend.Hostname))).Tolerate(unix.EPERM)
+	b.writeFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT)
+}
+
+func (b *builder) open(path string, flags int) sys.Call {
+	return b.Add(unix.SYS_OPENAT, sys.Int(unix.AT_FDCWD), sys.Str(path), sys.Int(flags|unix.O_CLOEXEC))
+}
+
+func (b *builder) writeFile(path, text string, tolerated ...unix.Errno) {
+	file := b.open(path, unix.O_WRONLY).Tolerate(tolerated...).Returns("file")
+	b.Then(func() { b.Add(unix.SYS_WRITE, file, sys.Str(text), sys.Int(len(text))) })
+}
+
+func (b *builder) mountRoot() {
+	const fixedCalls, callsPerStep = 192, 7
+	b.Grow(fixedCalls + callsPerStep*len(b.Plan.Steps))
+	mounts.Build(b.List, b.Plan, b.Proc)
+}
+
+func (b *builder) coverRootWithCopy() { b.fail(mounts.Nest(b.List, b.Proc)) }
+func (b *builder) enterCopyOfRoot()   { mounts.EnterCopy(b.List) }
+
+// segmentsPath lists the System V shared memory of the IPC namespace that it was opened in.
+const segmentsPath = "/proc/sysvipc/shm"
+
+// sendHandles gives the supervisor what it needs to mount more, and to measure the private folders.
+func (b *builder) sendHandles() {
+	send := func(name, path string, tolerated ...unix.Errno) sys.FD {
+		b.To("open", path)
+		file := b.open(path, unix.O_RDONLY).Tolerate(tolerated...).Returns(name)
+		b.Then(func() { b.Send(file) })
+		return file
+	}
+	b.mountNamespace = send("mount namespace", "/proc/self/ns/mnt")
+	b.root = send("new root", "/")
+	if b.Plan.Home != "" {
+		b.home = send("home", b.Plan.Home)
+	}
+	if b.Measured {
+		b.segments = send("segments", segmentsPath, unix.ENOENT)
+	}
+}

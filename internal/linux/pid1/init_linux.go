@@ -1,0 +1,138 @@
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
+)
+
+// Init is a sandbox's first process.
+type Init struct {
+	*Parent
+	marks
+
+	// killable means that our child is the pid 1 whose death ends all the rest.
+	killable bool
+	// reaping keeps Kill from hitting a pid that was reaped and used again.
+	reaping sync.Mutex
+	// childPid is init's, or that of a child that lives as long as init does. It is 0 once that is reaped.
+	childPid int
+	reaped   sync.Once
+	status   syscall.WaitStatus
+	usage    syscall.Rusage
+}
+
+// Fork starts init as a fork of this process, in new namespaces.
+func Fork(namespaces uintptr) (*Init, error) {
+	events, eventsEnd, err := forkexec.NewSocket()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(eventsEnd)
+	pid, conn, err := forkexec.Fork(child.Options{CloneFlags: namespaces, LongLived: true}, eventsEnd)
+	if err != nil {
+		events.Close()
+		if failure, ok := errors.AsType[*forkexec.Error](err); ok {
+			failure.Action = "make the sandbox's namespaces"
+		}
+		return nil, err
+	}
+	return &Init{Parent: newParent(conn, events), childPid: pid, killable: namespaces&unix.CLONE_NEWPID != 0}, nil
+}
+
+// Launch has some other program start init. start gets init's ends of the two
+// sockets, and returns the pid of a child that lives as long as init does.
+func Launch(start func(requests, events int) (pid int, err error)) (*Init, error) {
+	requests, requestsEnd, err := forkexec.NewSocket()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(requestsEnd)
+	events, eventsEnd, err := forkexec.NewSocket()
+	if err != nil {
+		requests.Close()
+		return nil, err
+	}
+	defer unix.Close(eventsEnd)
+	pid, err := start(requestsEnd, eventsEnd)
+	if err != nil {
+		requests.Close()
+		events.Close()
+		return nil, err
+	}
+	return &Init{Parent: newParent(forkexec.NewConn(requests), events), childPid: pid}, nil
+}
+
+// Await waits for a list that init was sent during the start. If init has died, the error says how.
+func (i *Init) Await(pending *forkexec.Pending) (forkexec.Result, error) {
+	result, err := pending.Wait()
+	if !errors.Is(err, io.EOF) {
+		return result, err
+	}
+	i.reap()
+	if i.status.Signaled() {
+		return result, fmt.Errorf("the sandbox's init was ended by a signal: %v", i.status.Signal())
+	}
+	return result, fmt.Errorf("the sandbox's init ended early: %w", syscall.Errno(i.status.ExitStatus()))
+}
+
+// SignalAll signals every process but init, if init has a pid namespace or a Landlock scope.
+func (i *Init) SignalAll(signal syscall.Signal) {
+	_ = i.Tell(child.Request{Op: child.Signal, Signal: int32(signal), Flags: child.ToAll, Command: child.NoCommand}, nil)
+}
+
+// IsIdle reports whether init is the only process.
+func (i *Init) IsIdle() bool {
+	pids, _ := i.childPids() // if init is gone, so is the rest
+	return len(pids) == 0
+}
+
+// Kill ends init, and so everything inside.
+func (i *Init) Kill() {
+	if i.killable {
+		i.signalChild(unix.SIGKILL)
+		return
+	}
+	i.signalChild(unix.SIGCONT) // without Landlock's scopes, a command can stop init
+	_ = i.Tell(child.Request{Op: child.Exit}, nil)
+}
+
+// KillDescendants waits until an init without a pid namespace is all that is left.
+func (i *Init) KillDescendants() {
+	i.signalChild(unix.SIGCONT)
+	_, _ = i.Ask(child.Request{Op: child.KillDescendants}, nil).Wait() // if init is gone, it did this first
+}
+
+func (i *Init) signalChild(signal syscall.Signal) {
+	i.reaping.Lock()
+	defer i.reaping.Unlock()
+	if i.childPid > 0 {
+		_ = unix.Kill(i.childPid, signal)
+	}
+}
+
+// reap returns once the kernel has ended every process of init's namespace.
+func (i *Init) reap() {
+	i.reaped.Do(func() {
+		i.reaping.Lock()
+		pid := i.childPid
+		i.childPid = 0
+		i.reaping.Unlock()
+		i.status = forkexec.Reap(pid, &i.usage)
+	})
+}
+
+// Close kills what is left, waits for it, and returns what all of it used.
+func (i *Init) Close() syscall.Rusage {
+	i.Kill()
+	i.Parent.Close()
+	i.reap()
+	return i.usage
+}

@@ -1,0 +1,184 @@
+package linux
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/backend"
+	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify"
+	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+// Sandbox has the methods of backend.Sandbox that all Linux backends share.
+type Sandbox struct {
+	*pid1.Init
+	// Handlers returns those for the commands' trapped calls. Set it before the first command starts.
+	Handlers func() notify.Handlers
+
+	lockdown *Lockdown
+	setup    sentList
+	sockets  socketSupply
+	observed atomic.Bool
+
+	trapping sync.Mutex
+	trapped  *notify.Server
+}
+
+// sentList is a list that init has been sent.
+type sentList struct {
+	*builder
+	*sys.Pending
+}
+
+// NewSandbox has a new init make the gateway's sockets.
+func NewSandbox(init *pid1.Init, lockdown *Lockdown) *Sandbox {
+	init.Resource = pid1.MarkResource(lockdown.Plan.Nested)
+	s := &Sandbox{Init: init, lockdown: lockdown}
+	if lockdown.Isolation != NoNamespaces {
+		b := lockdown.newBuilder(&sys.List{}, &backend.Command{}).add(firstOfAll)
+		s.sockets.first = sentList{b, s.Ask(child.Request{Op: child.Run}, b.List)}
+	}
+	return s
+}
+
+// StartLockdown does not wait, so that the supervisor can work meanwhile.
+func (s *Sandbox) StartLockdown() error {
+	b := s.lockdown.newBuilder(&sys.List{}, &backend.Command{}).add(inInit)
+	if b.err != nil {
+		return b.err
+	}
+	request := child.Request{Op: child.Run, Flags: child.ExitOnFailure}
+	if s.lockdown.Isolation == NoNamespaces && s.lockdown.landlock() >= landlock.Scopes {
+		request.Flags |= child.ConfinesSignals
+	}
+	s.setup = sentList{b, s.Ask(request, b.List)}
+	return nil
+}
+
+// Handles are the descriptors that init has sent. The caller closes them.
+type Handles struct {
+	// These are -1 unless the sandbox has namespaces, or for Ruleset has none.
+	MountNamespace, Root, Ruleset int
+	Home, Segments                *os.File
+}
+
+// AwaitLockdown waits until every wall stands.
+func (s *Sandbox) AwaitLockdown() (Handles, error) {
+	sent, err := s.Await(s.setup.Pending)
+	b := s.setup.builder
+	s.setup = sentList{}
+	return b.handles(sent), err
+}
+
+// PeekAtMounts returns the handles of the mounts that another program has made, before the lockdown.
+func (s *Sandbox) PeekAtMounts() (Handles, error) {
+	bare := &Lockdown{Plan: &mount.Plan{}}
+	b := bare.newBuilder(&sys.List{}, nil)
+	b.sendHandles()
+	sent, err := s.Await(s.Ask(child.Request{Op: child.Run}, b.List))
+	return b.handles(sent), err
+}
+
+func (b *builder) handles(sent sys.Result) Handles {
+	return Handles{
+		MountNamespace: sent.FD(b.mountNamespace),
+		Root:           sent.FD(b.root),
+		Ruleset:        sent.FD(sys.Ruleset),
+		Home:           fileOrNil(sent.FD(b.home), b.Plan.Home),
+		Segments:       fileOrNil(sent.FD(b.segments), segmentsPath),
+	}
+}
+
+func fileOrNil(fd int, name string) *os.File {
+	if fd < 0 {
+		return nil
+	}
+	return os.NewFile(uintptr(fd), name)
+}
+
+// socketSupply holds the sockets that init made first of all, until the gateway asks for them.
+type socketSupply struct {
+	mutex sync.Mutex
+	first sentList
+	spare []spareSocket
+}
+
+type spareSocket struct {
+	socketKind
+	fd int
+}
+
+// take returns -1 if there is no such socket. With the zero kind, it only receives them all.
+func (s *socketSupply) take(kind socketKind) int {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.first.Pending != nil {
+		sent, _ := s.first.Wait() // after a failure, each is asked for again and fails by itself
+		for i, socket := range s.first.gatewaySockets {
+			s.spare = append(s.spare, spareSocket{gatewaySockets[i], sent.FD(socket)})
+		}
+		s.first = sentList{}
+	}
+	i := slices.IndexFunc(s.spare, func(spare spareSocket) bool { return spare.socketKind == kind })
+	if i < 0 {
+		return -1
+	}
+	fd := s.spare[i].fd
+	s.spare = slices.Delete(s.spare, i, i+1)
+	return fd
+}
+
+func (s *socketSupply) close() {
+	s.take(socketKind{})
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, spare := range s.spare {
+		unix.Close(spare.fd)
+	}
+	s.spare = nil
+}
+
+// Socket returns a new socket of the sandbox's network namespace.
+func (s *Sandbox) Socket(domain, kind int) (int, error) {
+	if fd := s.sockets.take(socketKind{domain, kind}); fd >= 0 {
+		return fd, nil
+	}
+	list := &sys.List{}
+	socket := sendSocket(list, socketKind{domain, kind})
+	sent, err := s.Run(list)
+	return sent.FD(socket), err
+}
+
+// Observing reports whether any command has been Observed.
+func (s *Sandbox) Observing() bool { return s.observed.Load() }
+
+// serveTrapped takes over a command's seccomp listener.
+func (s *Sandbox) serveTrapped(listener int) {
+	s.trapping.Lock()
+	defer s.trapping.Unlock()
+	if s.trapped == nil {
+		s.trapped = notify.NewServer(s.Handlers())
+	}
+	s.trapped.Serve(listener)
+}
+
+// Close kills what is left, waits for it, and returns what all of it used.
+func (s *Sandbox) Close() syscall.Rusage {
+	usage := s.Init.Close()
+	s.sockets.close()
+	s.trapping.Lock()
+	defer s.trapping.Unlock()
+	if s.trapped != nil {
+		s.trapped.Close()
+	}
+	return usage
+}
