@@ -62,7 +62,8 @@ func (r *resolver) checkDenials(matches []match) error {
 			return m.rule.Origin.Errorf("%s does not exist, and in an overlay it could not be hidden if it appeared; "+
 				"create it first, or remove the rule", m.path)
 		}
-		if m.err != nil && around.write && m.barrier == "" && m.rule.Presence == Optional {
+		// A path that is denied for reading is hidden when it appears, by its Guard. It may be the user's own file.
+		if m.err != nil && around.write && m.barrier == "" && m.rule.Presence == Optional && m.rule.Effect == DenyWrite {
 			r.protected = append(r.protected,
 				Protected{Path: m.path, Grant: r.grantAbove(m.path), Absent: true, Origin: m.rule.Origin})
 		}

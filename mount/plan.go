@@ -98,7 +98,11 @@ type Step struct {
 	// Pinned are folders in this mount that must not be renamed, deepest first.
 	Pinned []string
 	// Draft, if set, is the path of the draft that has the layers of a BindOverlay.
-	Draft  string
+	Draft string
+	// Sealed is for a Folder in which the command is not to create anything. It gets SealedMode.
+	Sealed bool
+	// Opaque is for a hidden folder that cannot even be searched. See MaskMode.
+	Opaque bool
 	Origin profiles.Origin
 }
 

@@ -39,6 +39,8 @@ func (p *Policy) Plan(files ...File) *Plan {
 			b.plan.HomeSource = p.homeSource
 		}
 	}
+	p.sealFoldersAboveWorkspaces(b.plan)
+	markOpaqueFolders(b.plan)
 	return b.plan
 }
 

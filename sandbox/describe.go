@@ -60,7 +60,7 @@ func (c *Cmd) Describe() (string, error) {
 	section(&out, "environment", describeEnvironment(siteFor(p, spec).env))
 	section(&out, b.Name, instructions)
 	section(&out, "not held", b.Losses(p.Plan))
-	section(&out, "warnings", append(p.SecretWarnings(), p.Files.Warnings()...))
+	section(&out, "warnings", p.Warnings())
 	return out.String(), nil
 }
 

@@ -26,6 +26,7 @@ func (s *Sandbox) supervise() {
 
 	discarded, usage, err := s.takeDown()
 	s.main.passOnInterrupt()
+	s.publishDiscarded(discarded)
 	if s.result.ExitCode != 0 {
 		s.explainGitConfig()
 	}

@@ -116,18 +116,35 @@ func (s *Sandbox) publishDecision(d filter.Decision) {
 
 // watchProtected reports the protected names that appear or change.
 func (s *Sandbox) watchProtected(names []mount.Protected) *protected.Watch {
-	enforcement := protected.Held
+	return protected.Start(names, s.now().Quarantine, s.enforcement(), s.publishFinding)
+}
+
+// watchDenials reports where the denials beneath top, which plan has mounted, do less than they seem to.
+func (s *Sandbox) watchDenials(top string, plan *mount.Plan) {
+	denials := protected.StartDenials(s.now().Files, top, plan, s.enforcement(), s.publishFinding)
+	s.walls.denials = append(s.walls.denials, denials)
+}
+
+func (s *Sandbox) enforcement() protected.Hold {
 	switch {
 	case !s.walls.backend.Can.ProtectNames:
-		enforcement = protected.Unheld
+		return protected.Unheld
 	case s.walls.plan.Nested:
-		enforcement = protected.MostlyHeld
+		return protected.MostlyHeld
 	}
-	return protected.Start(names, s.now().Quarantine, enforcement, func(f protected.Finding) {
-		if news := s.events.Warn(f.Text); news {
-			s.events.Publish(event.Event{Kind: event.Protect, Target: f.Path, Rule: f.Rule})
-		}
-	})
+	return protected.Held
+}
+
+func (s *Sandbox) publishFinding(f protected.Finding) {
+	if news := s.events.Warn(f.Text); news {
+		s.events.Publish(event.Event{Kind: event.Protect, Target: f.Path, Rule: f.Rule})
+	}
+}
+
+func (s *Sandbox) publishDiscarded(paths []string) {
+	for _, path := range paths {
+		s.events.Publish(event.Event{Kind: event.Discard, Target: path, Allowed: true, Rule: "the home is not kept"})
+	}
 }
 
 // explainGitConfig names each protected config that a failed git may have tried to write.

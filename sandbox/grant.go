@@ -138,6 +138,7 @@ func (s *Sandbox) mount(next *policy.Policy, addition *mount.Addition) error {
 	}
 	s.walls.watches = append(s.walls.watches, watch)
 	s.policy.Store(next)
+	s.watchDenials(addition.Grant.Path, addition.Tree)
 	s.warn(next.Files.Warnings()...)
 	return nil
 }

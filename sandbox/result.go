@@ -47,7 +47,8 @@ type Result struct {
 	Reason Reason
 	// Denials are the last 64 different things that were refused in the sandbox while it ran.
 	Denials []Denial
-	// Discarded are the first 64 files, other than dotfiles, that were lost with the throw-away home.
+	// Discarded are the first 64 files that were lost with the throw-away home. Dotfiles that
+	// the command made are left out.
 	Discarded []string
 }
 

@@ -42,8 +42,7 @@ func (s *Sandbox) launch() error {
 	if err := p.Inspection.Check(p.Hosts); err != nil {
 		return err
 	}
-	s.warn(p.SecretWarnings()...)
-	s.warn(p.Files.Warnings()...)
+	s.warn(p.Warnings()...)
 	if err := s.main.prepare(s, choices[0]); err != nil {
 		return err
 	}
@@ -72,6 +71,7 @@ func (s *Sandbox) launch() error {
 		return context.Cause(s.ctx)
 	}
 	s.walls.watches = append(s.walls.watches, s.watchProtected(p.Files.Protected()))
+	s.watchDenials("/", p.Plan)
 
 	// 5. Start the main command. A callback may answer its first act with a grant.
 	s.setRunning(true)

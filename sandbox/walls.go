@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/backend"
@@ -29,6 +30,8 @@ type walls struct {
 	tracer  *tracer
 	limiter *limits.Limiter
 	watches []*protected.Watch
+	denials []*protected.Denials
+	began   time.Time
 }
 
 // site is what a command starts with on one backend.
@@ -42,7 +45,7 @@ func (s *Sandbox) build(b *backend.Backend) error {
 	if b.New == nil {
 		return notOnThisSystem(b)
 	}
-	w := &walls{backend: b, plan: s.now().Plan}
+	w := &walls{backend: b, plan: s.now().Plan, began: s.began}
 	if err := s.raise(w); err != nil {
 		_, _, _ = w.close()
 		return err
@@ -150,6 +153,9 @@ func (w *walls) close() (discarded []string, usage syscall.Rusage, err error) {
 	for _, watch := range w.watches {
 		watch.Close()
 	}
+	for _, denials := range w.denials {
+		denials.Close()
+	}
 	return discarded, usage, err
 }
 
@@ -162,7 +168,7 @@ func (w *walls) listDiscarded() []string {
 		return nil
 	}
 	defer home.Close()
-	return discarded(home, w.plan)
+	return private.Discarded(home, w.plan, w.began)
 }
 
 func (w *walls) removeScratch() error {

@@ -36,6 +36,8 @@ const (
 	Grant   Kind = "grant"
 	Read    Kind = "read"
 	Write   Kind = "write"
+	// Discard has a path that was lost with the throw-away home as its Target.
+	Discard Kind = "discard"
 	// Warning has a message for the user as its Target. It is not logged.
 	Warning Kind = "warning"
 )

@@ -82,6 +82,3 @@ func (p *Policy) Warnings() []string {
 	}
 	return warnings
 }
-
-// SecretWarnings is Warnings without those of Files.
-func (p *Policy) SecretWarnings() []string { return p.Warnings()[len(p.Files.Warnings()):] }

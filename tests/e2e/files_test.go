@@ -290,7 +290,7 @@ func TestWorkLostWithTheHomeIsNamed(t *testing.T) {
 	w := newWorld(t)
 	w.workspace = w.folder("../home/agents/alice")
 	w.run(nil, "-c", "echo > ~/.cache; echo > kept").want(0, "").saysNothing()
-	w.run(nil, "-c", "echo > ~/report.md; mkdir ~/agents/bob").want(0, "").says(w.home+"/report.md", w.home+"/agents/bob")
+	w.run(nil, "-c", "echo > ~/report.md; mkdir ~/bob").want(0, "").says(w.home+"/report.md", w.home+"/bob")
 	w.run(nil, "--quiet", "-c", "echo > ~/report.md").want(0, "").saysNothing()
 }
 

@@ -86,6 +86,9 @@ func (l *layout) addStep(step mount.Step) {
 		l.bind("--dev-bind", step.Path)
 	case step.Op == mount.Folder:
 		l.add("--dir", step.Path)
+		if step.Sealed {
+			l.add("--chmod", fmt.Sprintf("%#o", mount.SealedMode), step.Path)
+		}
 	case step.Op == mount.Symlink:
 		l.add("--symlink", step.Text, step.Path)
 	case step.Op == mount.Generated, step.Op == mount.Hide && step.Text != "":
@@ -106,10 +109,10 @@ func (l *layout) addStep(step mount.Step) {
 		slices.Reverse(pinned)
 		l.tmpfs("0755", pinned...)
 	case step.Op == mount.Hide && step.IsFolder:
-		l.tmpfs("0111", step.Path)
+		l.tmpfs(step.MaskMode(), step.Path)
 		l.sealed = append(l.sealed, step.Path)
 	case step.Op == mount.Hide:
-		l.add("--ro-bind", os.DevNull, step.Path) // nodev, so that it cannot be opened
+		l.add("--ro-bind", mount.MaskDevice, step.Path) // nodev, so that it cannot be opened
 	case step.Op == mount.Devices:
 		l.add("--dev", step.Path)
 		l.sealed = append(l.sealed, step.Path)
@@ -140,7 +143,7 @@ func (l *layout) proc() {
 	readOnly, hidden := hostcheck.ProcRules()
 	for _, name := range hidden {
 		if _, err := os.Lstat("/proc/" + name); err == nil {
-			l.add("--ro-bind", os.DevNull, "/proc/"+name)
+			l.add("--ro-bind", mount.MaskDevice, "/proc/"+name)
 		}
 	}
 	if readOnly && !l.plan.Nested {

@@ -105,6 +105,7 @@ func (s *Sandbox) remounted(g mount.Guard, err error) {
 		s.spec.Events.Fail(fmt.Errorf("the command was killed: %w", err))
 		return
 	}
+	s.spec.Events.Warn(remount.Exposure(g))
 	s.spec.Events.Publish(event.Event{Kind: event.Protect, Target: g.Path, Rule: g.Origin.String()})
 }
 

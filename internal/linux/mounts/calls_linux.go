@@ -4,6 +4,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+
+	"github.com/carrel-sandbox/carrel/mount"
 )
 
 // The attributes of mounts.
@@ -101,13 +103,13 @@ func (c calls) attachOnce(tree, folder sys.FD, name string) {
 	c.Close(tree)
 }
 
-// mask makes what hides a path. A folder gives way to one that cannot be listed.
-// A file gives way to /dev/null on a nodev mount, which not even root can open.
-func (c calls) mask(isFolder bool, attributes int) sys.FD {
-	if isFolder {
-		return c.newFilesystem("tmpfs", attributes, "mode", "0111")
+// mask makes the mount of a Hide step. A folder is covered by one that cannot be listed, and a
+// file by a device on a nodev mount, which not even root can open.
+func (c calls) mask(step mount.Step, attributes int) sys.FD {
+	if step.IsFolder {
+		return c.newFilesystem("tmpfs", attributes, "mode", step.MaskMode())
 	}
-	return c.clonePath("/dev/null", readOnly)
+	return c.clonePath(mount.MaskDevice, readOnly)
 }
 
 // makeFolder tolerates one that is there already, as pinned folders are made early.

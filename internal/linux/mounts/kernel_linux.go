@@ -56,7 +56,7 @@ func (t *tree) mountProc(folder sys.FD, name string) {
 	for _, file := range t.proc.Hidden {
 		target := Open(t.List, proc, file, NoLinks).Tolerate(unix.ENOENT).Returns("target")
 		t.Then(func() {
-			t.attachOnce(t.mask(false, 0), target, "")
+			t.attachOnce(t.mask(mount.Step{}, 0), target, "")
 			t.Close(target)
 		})
 	}

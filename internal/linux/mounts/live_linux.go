@@ -60,7 +60,7 @@ func (e Edit) Isolate() Edit {
 // Restrict mounts Hide or ReadOnly on whatever is at path now.
 func (e Edit) Restrict(op mount.Op, path string, isFolder bool) Edit {
 	if op == mount.Hide {
-		e.attach(e.mask(isFolder, readOnly), e.open(path), "")
+		e.attach(e.mask(mount.Step{IsFolder: isFolder, Opaque: true}, readOnly), e.open(path), "")
 		return e
 	}
 	return e.Bind(path, path, unix.MOUNT_ATTR_RDONLY)

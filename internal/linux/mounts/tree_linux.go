@@ -96,6 +96,9 @@ func (t *tree) apply(step mount.Step) {
 	}
 	switch step.Op {
 	case mount.Folder:
+		if step.Sealed {
+			t.Add(unix.SYS_FCHMODAT, in.fd, sys.Str(name), sys.Int(mount.SealedMode))
+		}
 	case mount.Devices:
 		t.fillDevices()
 	default:
@@ -145,7 +148,7 @@ func (t *tree) mountAt(step mount.Step, folder sys.FD, name string) {
 			t.mountGenerated(step.Text, folder, name)
 			return
 		}
-		fd = t.mask(step.IsFolder, writable)
+		fd = t.mask(step, writable)
 	case mount.BindDevice:
 		fd = t.clonePath(step.Path, device)
 	case mount.Private:

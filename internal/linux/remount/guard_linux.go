@@ -13,10 +13,10 @@ import (
 
 // Watch keeps a sandbox's denials in place.
 type Watch struct {
-	live   mounts.Live
-	relaid func(mount.Guard, error)
-	stop   int
-	done   chan struct{}
+	live      mounts.Live
+	remounted func(mount.Guard, error)
+	stop      int
+	done      chan struct{}
 
 	notifier *notifier
 	grants   []*folder
@@ -36,14 +36,17 @@ type folder struct {
 	replaced bool
 }
 
-// Start watches until Close. relaid hears of each denial that is laid again, and
-// of a failure, which ends the watch. live must stay open until then.
-func Start(live mounts.Live, guards []mount.Guard, relaid func(mount.Guard, error)) (*Watch, error) {
+// Start watches until Close. remounted is called for each denial that is remounted, and
+// for a failure, which ends the watching. live must stay open until then.
+func Start(live mounts.Live, guards []mount.Guard, remounted func(mount.Guard, error)) (*Watch, error) {
 	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("cannot watch the denied paths: %w", err)
 	}
-	w := &Watch{live: live, relaid: relaid, stop: stop, done: make(chan struct{}), grants: arrange(guards), watched: map[int]*folder{}}
+	w := &Watch{
+		live: live, remounted: remounted, stop: stop, done: make(chan struct{}),
+		grants: arrange(guards), watched: map[int]*folder{},
+	}
 	watching := make(chan error)
 	go w.run(watching)
 	if err := <-watching; err != nil {
@@ -53,7 +56,7 @@ func Start(live mounts.Live, guards []mount.Guard, relaid func(mount.Guard, erro
 	return w, nil
 }
 
-// Close ends the watch.
+// Close handles the changes that are still queued, so that none goes unreported, and stops watching.
 func (w *Watch) Close() {
 	_, _ = unix.Write(w.stop, []byte{7: 1})
 	<-w.done
@@ -71,7 +74,8 @@ func arrange(guards []mount.Guard) []*folder {
 			return f
 		}
 		f = &folder{path: folderPath, fd: -1}
-		if known[folderPath] = f; len(folderPath) <= len(grant) {
+		known[folderPath] = f
+		if len(folderPath) <= len(grant) {
 			grants = append(grants, f)
 		} else {
 			f.parent = at(path.Dir(folderPath), grant)
@@ -89,7 +93,8 @@ func arrange(guards []mount.Guard) []*folder {
 func (w *Watch) run(watching chan<- error) {
 	defer close(w.done)
 	var err error
-	if w.notifier, err = newNotifier(w.stop); err != nil {
+	w.notifier, err = newNotifier(w.stop)
+	if err != nil {
 		watching <- fmt.Errorf("cannot watch the denied paths: %w", err)
 		return
 	}
@@ -100,18 +105,25 @@ func (w *Watch) run(watching chan<- error) {
 		unix.Close(w.notifier.signals)
 	}()
 	err = w.checkAll(w.grants, true)
-	if watching <- err; err != nil {
+	watching <- err
+	if err != nil {
 		return
 	}
-	for err == nil {
-		var changed map[int]bool
-		if changed, err = w.notifier.wait(); len(changed) == 0 {
-			break
+	if err := w.handleChanges(); err != nil {
+		w.remounted(mount.Guard{}, err)
+	}
+}
+
+func (w *Watch) handleChanges() error {
+	for {
+		changed, stopped, err := w.notifier.wait()
+		if err != nil {
+			return err
 		}
 		err = w.checkAll(w.foldersOf(changed), false)
-	}
-	if err != nil {
-		w.relaid(mount.Guard{}, err)
+		if err != nil || stopped {
+			return err
+		}
 	}
 }
 
@@ -148,7 +160,7 @@ func (w *Watch) checkAll(folders []*folder, first bool) error {
 
 func isGone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
 
-// follow moves the watch to whichever folder has f's path now.
+// follow starts to watch whichever folder has f's path now.
 func (w *Watch) follow(f *folder, first bool) error {
 	fd, err := unix.Openat2(w.live.Root, "."+f.path, &unix.OpenHow{
 		Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
@@ -168,12 +180,14 @@ func (w *Watch) follow(f *folder, first bool) error {
 		delete(w.watched, f.fd)
 		unix.Close(f.fd)
 	}
-	f.fd, f.identity, f.replaced = fd, [2]uint64{stat.Dev, stat.Ino}, !first
+	f.fd = fd
+	f.identity = [2]uint64{stat.Dev, stat.Ino}
+	f.replaced = !first
 	w.watched[fd] = f
 	return w.notifier.watch(fd)
 }
 
-// check lays g again if its path is bare.
+// check remounts g if its path is uncovered.
 func (w *Watch) check(g mount.Guard, in *folder, first bool) error {
 	if g.Op == mount.Symlink {
 		return w.checkLink(g)
@@ -182,15 +196,18 @@ func (w *Watch) check(g mount.Guard, in *folder, first bool) error {
 	const attempts = 3
 	var err error
 	for range attempts {
-		var holds, isFolder bool
-		if holds, isFolder, err = w.holds(g); holds || isGone(err) {
+		var covered, isFolder bool
+		covered, isFolder, err = w.isCovered(g)
+		if covered || isGone(err) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		if err = w.live.Edit().Restrict(g.Op, g.Path, isFolder).RunInChild(); err == nil {
+		err = w.live.Edit().Restrict(g.Op, g.Path, isFolder).RunInChild()
+		if err == nil {
 			if !first || g.Absent {
-				w.relaid(g, nil)
+				w.remounted(g, nil)
 			}
 			return w.pinAgain(in)
 		}
@@ -210,7 +227,8 @@ func (w *Watch) checkLink(g mount.Guard) error {
 	return errors.New("that link now leads elsewhere; run the command again")
 }
 
-func (w *Watch) holds(g mount.Guard) (holds, isFolder bool, err error) {
+// isCovered reports whether the mount that enforces g is in place.
+func (w *Watch) isCovered(g mount.Guard) (covered, isFolder bool, err error) {
 	fd, err := unix.Openat2(w.live.Root, "."+g.Path, mounts.LastLink)
 	if err != nil {
 		return false, false, err
@@ -218,19 +236,33 @@ func (w *Watch) holds(g mount.Guard) (holds, isFolder bool, err error) {
 	defer unix.Close(fd)
 	var stat unix.Statx_t
 	var filesystem unix.Statfs_t
-	if err := errors.Join(unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_TYPE|unix.STATX_MODE|unix.STATX_NLINK, &stat), unix.Fstatfs(fd, &filesystem)); err != nil {
+	const wanted = unix.STATX_TYPE | unix.STATX_MODE | unix.STATX_NLINK
+	err = errors.Join(unix.Statx(fd, "", unix.AT_EMPTY_PATH, wanted, &stat), unix.Fstatfs(fd, &filesystem))
+	if err != nil {
 		return false, false, err
 	}
 	isFolder = stat.Mode&unix.S_IFMT == unix.S_IFDIR
-	holds = filesystem.Flags&unix.ST_RDONLY != 0
+	covered = filesystem.Flags&unix.ST_RDONLY != 0
 	if g.Op == mount.Hide {
-		// Being a mount point is not enough: the host may have renamed a read-only file here.
-		isMask := stat.Mode&unix.S_IFMT == unix.S_IFCHR || isFolder && filesystem.Type == unix.TMPFS_MAGIC && stat.Mode&0o777 == 0o111
-		// A generated file has no name of its own, as any that the host put here would.
-		isMask = isMask || !isFolder && filesystem.Type == unix.TMPFS_MAGIC && stat.Nlink == 0
-		holds = holds && isMask && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+		covered = covered && isMask(&stat, &filesystem)
 	}
-	return holds, isFolder, nil
+	return covered, isFolder, nil
+}
+
+// isMask recognises what carrel mounts over a hidden path. Being a mount point is not enough: the host may have
+// renamed a read-only file there.
+func isMask(stat *unix.Statx_t, filesystem *unix.Statfs_t) bool {
+	if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 {
+		return false
+	}
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFCHR:
+		return true
+	case unix.S_IFDIR:
+		return filesystem.Type == unix.TMPFS_MAGIC && stat.Mode&0o666 == 0
+	}
+	// A generated file has been unlinked, and any file that the host put here would have a name.
+	return filesystem.Type == unix.TMPFS_MAGIC && stat.Nlink == 0
 }
 
 func (w *Watch) pinAgain(f *folder) error {

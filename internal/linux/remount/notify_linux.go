@@ -10,7 +10,7 @@ import (
 )
 
 // dnotify is used because inotify does not fit a fleet: a user gets 128
-// instances, and closing one waits up to 20 ms for the kernel. dnotify speaks by
+// instances, and closing one waits up to 20 ms for the kernel. dnotify notifies by
 // signal. Here that is aimed at one thread, which blocks and reads it, so the
 // program's own signal handling is left alone.
 
@@ -44,11 +44,12 @@ func newNotifier(stop int) (*notifier, error) {
 	return &notifier{thread: int32(unix.Gettid()), signals: signals, stop: stop}, err
 }
 
-// watch asks for word of each new name in an open folder, until it is closed.
+// watch asks for a signal whenever an open folder gets a new name, until the folder is closed.
 func (n *notifier) watch(folder int) error {
 	// The owner comes first: F_NOTIFY would otherwise aim at the whole process.
 	owner := [2]int32{ownerThread, n.thread}
-	if _, _, errno := unix.Syscall(unix.SYS_FCNTL, uintptr(folder), unix.F_SETOWN_EX, uintptr(unsafe.Pointer(&owner))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_FCNTL, uintptr(folder), unix.F_SETOWN_EX, uintptr(unsafe.Pointer(&owner)))
+	if errno != 0 {
 		return errno
 	}
 	if _, err := unix.FcntlInt(uintptr(folder), unix.F_SETSIG, int(changeSignal)); err != nil {
@@ -63,20 +64,18 @@ func (n *notifier) watch(folder int) error {
 // anyFolder stands for changes that could not be told apart.
 const anyFolder = -1
 
-// wait returns the folders that changed, or nothing once stop is readable.
-func (n *notifier) wait() (map[int]bool, error) {
-	changed := map[int]bool{}
-	for len(changed) == 0 {
+// wait returns the folders that have changed, once there are some or stop is readable.
+func (n *notifier) wait() (changed map[int]bool, stopped bool, err error) {
+	changed = map[int]bool{}
+	for len(changed) == 0 && !stopped {
 		polled := []unix.PollFd{{Fd: int32(n.stop), Events: unix.POLLIN}, {Fd: int32(n.signals), Events: unix.POLLIN}}
 		if _, err := unix.Poll(polled, -1); err != nil && !errors.Is(err, unix.EINTR) {
-			return nil, err
+			return nil, false, err
 		}
-		if polled[0].Revents != 0 {
-			return nil, nil
-		}
+		stopped = polled[0].Revents != 0
 		n.drain(changed)
 	}
-	return changed, nil
+	return changed, stopped, nil
 }
 
 // drain gives up on telling folders apart if the queue is long, so that

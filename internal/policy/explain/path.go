@@ -107,6 +107,10 @@ func IsScratch(p *policy.Policy, path string) bool {
 		return false
 	}
 	return slices.ContainsFunc(p.Plan.Steps, func(s mount.Step) bool {
-		return s.Path == filepath.Dir(path) && (s.Op == mount.Private || s.Op == mount.Folder)
+		return s.Path == filepath.Dir(path) && (s.Op == mount.Private || s.Op == mount.Folder && !s.Sealed)
 	})
+}
+
+func isSealed(plan *mount.Plan, folder string) bool {
+	return slices.ContainsFunc(plan.Steps, func(s mount.Step) bool { return s.Sealed && s.Path == folder })
 }

@@ -58,6 +58,9 @@ func worksInside(plan *mount.Plan, access Access, answer Answer) bool {
 	needed := answer.Path
 	if access.writes() {
 		needed = filepath.Dir(needed)
+		if isSealed(plan, needed) {
+			return false
+		}
 	}
 	if answer.Private && access.Root != "" && exists(access.Root+needed) {
 		return true

@@ -51,17 +51,24 @@ func (f Folder) Create(plan *mount.Plan) error {
 
 func (f Folder) fill(plan *mount.Plan) error {
 	err := errors.Join(os.Mkdir(f.Home(), 0o700), os.Mkdir(f.Temporary(), 0o700), os.Mkdir(f.Own(), 0o700))
+	var sealed []string
 	for _, step := range plan.Steps {
 		inHome := f.Home() + strings.TrimPrefix(step.Path, plan.Home)
 		switch {
 		case err != nil, plan.InKeptHome(step):
 		case step.CreateIn == plan.Home && plan.Home != "" && step.Op == mount.Folder:
 			err = os.Mkdir(inHome, 0o700)
+			if step.Sealed {
+				sealed = append(sealed, inHome)
+			}
 		case step.CreateIn == plan.Home && plan.Home != "":
 			err = os.Symlink(step.Path, inHome)
 		case step.Op == mount.Generated && filepath.Dir(step.Path) == OwnFolder:
 			err = os.WriteFile(filepath.Join(f.Own(), filepath.Base(step.Path)), []byte(f.relocate(step)), 0o400)
 		}
+	}
+	for _, folder := range sealed {
+		err = cmp.Or(err, os.Chmod(folder, mount.SealedMode))
 	}
 	return err
 }

@@ -31,7 +31,7 @@ type Watch struct {
 	absent       []mount.Protected
 	unheld       map[mount.Protected]string
 	repositories []*repository
-	stop, done   chan struct{}
+	poller       *poller
 }
 
 // Hold says whether a sandbox keeps the existing names read-only.
@@ -47,7 +47,7 @@ const (
 
 // Start notes how things stand.
 func Start(protected []mount.Protected, quarantine bool, hold Hold, report func(Finding)) *Watch {
-	w := &Watch{quarantine: quarantine, report: report, unheld: map[mount.Protected]string{}, stop: make(chan struct{}), done: make(chan struct{})}
+	w := &Watch{quarantine: quarantine, report: report, unheld: map[mount.Protected]string{}}
 	for _, p := range protected {
 		if p.Absent {
 			w.absent = append(w.absent, p)
@@ -56,26 +56,13 @@ func Start(protected []mount.Protected, quarantine bool, hold Hold, report func(
 		}
 	}
 	w.repositories = findRepositories(protected, hold != Unheld)
-	go func() {
-		defer close(w.done)
-		for pause := time.Second; ; {
-			select {
-			case <-w.stop:
-				return
-			case <-time.After(pause):
-				began := time.Now()
-				w.look()
-				pause = max(time.Second, 100*time.Since(began))
-			}
-		}
-	}()
+	w.poller = startPoller(func() {}, w.look)
 	return w
 }
 
 // Close takes the last look. Nothing inside may be running any more.
 func (w *Watch) Close() {
-	close(w.stop)
-	<-w.done
+	w.poller.stop()
 	w.look()
 	for p, before := range w.unheld {
 		if fingerprint(p.Path) != before {

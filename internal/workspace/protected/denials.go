@@ -1,0 +1,144 @@
+package protected
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
+	"github.com/carrel-sandbox/carrel/mount"
+)
+
+// maxLateMatches bounds how many late matches one run names.
+const maxLateMatches = 20
+
+// Denials reports the ways in which a profile's denials do less than they seem to. It never changes a file.
+type Denials struct {
+	files  *mount.Policy
+	top    string
+	report func(Finding)
+
+	// unhidden are missing paths that the backend cannot hide if they appear.
+	unhidden []mount.Guard
+	late     map[string]bool
+	poller   *poller
+}
+
+// StartDenials polls the denials at and beneath top, which is "/" or the path of a live grant. plan has the
+// mounts there. The result is nil if there is nothing to report on.
+func StartDenials(files *mount.Policy, top string, plan *mount.Plan, hold Hold, report func(Finding)) *Denials {
+	hidden := slices.DeleteFunc(slices.Clone(plan.Guards), func(g mount.Guard) bool { return g.Op != mount.Hide })
+	for _, draft := range plan.Drafts {
+		for _, name := range draft.Hidden {
+			path := fsutil.Join(draft.Folder, name)
+			hidden = append(hidden, mount.Guard{Op: mount.Hide, Path: path, Origin: files.Read(path).Rule})
+		}
+	}
+	if len(hidden) == 0 && !files.HasDenialGlobs() {
+		return nil
+	}
+	d := &Denials{files: files, top: top, report: report, late: map[string]bool{}}
+	for _, guard := range hidden {
+		if guard.Absent && hold == Unheld {
+			d.unhidden = append(d.unhidden, guard)
+		}
+	}
+	d.poller = startPoller(func() { d.reportTracked(hidden) }, d.look)
+	return d
+}
+
+// Close looks for the last time.
+func (d *Denials) Close() {
+	if d != nil {
+		d.poller.stop()
+		d.look()
+	}
+}
+
+func (d *Denials) look() {
+	for _, guard := range d.unhidden {
+		if _, err := os.Lstat(guard.Path); err == nil {
+			d.reportf(guard.Path, guard.Origin, "%s appeared during the run, and this backend cannot hide it (%s); "+
+				"the command may have read or written it")
+		}
+	}
+	if len(d.late) == maxLateMatches {
+		return
+	}
+	matches, err := d.files.LateMatches(d.top)
+	if err != nil {
+		d.report(Finding{d.top, "a denial's glob", "cannot tell what the denials match by now: " + err.Error()})
+	}
+	for _, match := range matches {
+		d.reportLate(match)
+	}
+}
+
+func (d *Denials) reportLate(match mount.LateMatch) {
+	if d.late[match.Path] || len(d.late) == maxLateMatches {
+		return
+	}
+	d.late[match.Path] = true
+	access := "read"
+	if match.Rule.Effect == mount.DenyWrite {
+		access = "write"
+	}
+	text := "%s appeared during the run, so the command can " + access + " it: a glob (%s) denies only what exists " +
+		"at the start. Deny its folder, or name it with optional: true"
+	if len(d.late) == maxLateMatches {
+		text += ". Further matches are not named"
+	}
+	d.reportf(match.Path, match.Rule.Origin, text)
+}
+
+// reportTracked names the hidden paths that git tracks. It reads an index only if a denial lies in its working tree.
+func (d *Denials) reportTracked(hidden []mount.Guard) {
+	byWorktree := map[string]map[string]mount.Guard{}
+	for _, guard := range hidden {
+		top := git.WorktreeOf(filepath.Dir(guard.Path))
+		if top == "" || !d.files.Read(git.CommonFolder(git.FolderOf(top))+"/objects").Allowed {
+			continue
+		}
+		if byWorktree[top] == nil {
+			byWorktree[top] = map[string]mount.Guard{}
+		}
+		byWorktree[top][guard.Path] = guard
+	}
+	for top, guards := range byWorktree {
+		if tracked := trackedAmong(guards, top); len(tracked) > 0 {
+			d.reportf(tracked[0].Path, tracked[0].Origin, "%s is denied (%s), but git tracks it"+others(len(tracked)-1)+
+				": what is committed can still be read from the repository, and `git add -A` may fail. "+
+				"Untrack it, or mark its files with `git update-index --skip-worktree`")
+		}
+	}
+}
+
+func others(count int) string {
+	if count == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" and %d more of the denied paths", count)
+}
+
+// trackedAmong returns the guards at or beneath which the index of a working tree has an entry. It removes them from guards.
+func trackedAmong(guards map[string]mount.Guard, top string) []mount.Guard {
+	names, _ := git.Tracked(top) // git cannot use an index that cannot be read
+	slices.Sort(names)
+	var tracked []mount.Guard
+	for _, name := range names {
+		for path := fsutil.Join(top, name); len(path) > len(top); path = filepath.Dir(path) {
+			if guard, ok := guards[path]; ok {
+				tracked = append(tracked, guard)
+				delete(guards, path)
+			}
+		}
+	}
+	return tracked
+}
+
+// reportf takes a format for the path and the rule.
+func (d *Denials) reportf(path string, rule fmt.Stringer, format string) {
+	d.report(Finding{path, rule.String(), fmt.Sprintf(format, path, rule)})
+}
