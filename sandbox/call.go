@@ -104,16 +104,15 @@ func (c *call) prepare() error {
 		return err
 	}
 	s.warn(notice)
-	return s.withinLimits(func() error {
-		process, err := s.walls.box.NewProcess(backend.Command{
-			ID: c.id, Dir: dir, Program: c.program, Args: c.request.args, Env: env.List(), Files: c.request.files,
-			Foreground: c.request.foreground, Observed: s.walls.tracer.follow(c.request.trace),
-		})
-		if err == nil {
-			c.Process = process
-		}
-		return err
+	process, err := s.walls.box.NewProcess(backend.Command{
+		ID: c.id, Dir: dir, Program: c.program, Args: c.request.args, Env: env.List(), Files: c.request.files,
+		Foreground: c.request.foreground, Observed: s.walls.tracer.follow(c.request.trace),
+		BeforeExec: s.walls.admit(c.id),
 	})
+	if err == nil {
+		c.Process = process
+	}
+	return err
 }
 
 // absolute starts a path at the working directory, or for ~ at the home folder inside.
@@ -150,11 +149,12 @@ func (c *call) start(ctx context.Context) error {
 		timer := time.AfterFunc(c.request.timeout, func() { c.kill(limitReached(ReasonTime)) })
 		c.stopKillers = append(c.stopKillers, timer.Stop)
 	}
-	err := s.withinLimits(c.Process.Start)
+	err := c.Process.Start()
 	if refused, ok := errors.AsType[backend.ExecError](err); ok {
 		err = c.lookup.ExplainExec(c.program, refused.Errno)
 	}
 	if err != nil {
+		s.walls.commandEnded(c.id)
 		c.close()
 	}
 	return err
@@ -182,31 +182,17 @@ func (c *call) finish(status syscall.WaitStatus) (Result, error) {
 
 	result := resultOfStatus(status)
 	err := c.killErr
+	exceeded := c.sandbox.walls.commandEnded(c.id)
 	if limit, ok := errors.AsType[limitReached](c.killedFor); ok {
 		result = resultOfLimit(Reason(limit))
 	} else if c.killedFor != nil && !errors.Is(c.killedFor, errKilled) {
 		err = c.killedFor
-	} else if reason, ok := c.sandbox.limitThatEnded(status); ok {
-		result = resultOfLimit(reason)
+	} else if exceeded != "" {
+		result = resultOfLimit(exceeded)
 	}
 	c.sandbox.noteFileSize(result)
 	result.Denials = c.sandbox.denialsSince(c.since)
 	return result, err
-}
-
-// limitThatEnded returns the limit for which the whole sandbox was killed, if that is what status comes of.
-func (s *Sandbox) limitThatEnded(status syscall.WaitStatus) (Reason, bool) {
-	select {
-	case <-s.walls.box.Dead():
-	default:
-		return "", false
-	}
-	<-s.emptied
-	switch reason := s.result.Reason; reason {
-	case ReasonTime, ReasonMemory, ReasonProcesses, ReasonTmp:
-		return reason, status == backend.Killed
-	}
-	return "", false
 }
 
 func (c *call) close() {

@@ -59,7 +59,7 @@ func (c *Cmd) Describe() (string, error) {
 	section(&out, "limits", describeLimits(p.Limits))
 	section(&out, "environment", describeEnvironment(siteFor(p, spec).env))
 	section(&out, b.Name, instructions)
-	section(&out, "not held", b.Losses(p.Plan))
+	section(&out, "not enforced", b.Losses(p.Plan))
 	section(&out, "warnings", p.Warnings())
 	return out.String(), nil
 }

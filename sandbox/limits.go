@@ -15,17 +15,27 @@ func hasLimit(p *policy.Policy, key limits.Key) bool {
 	return slices.ContainsFunc(p.Limits, func(limit limits.Limit) bool { return limit.Key == key })
 }
 
-// applyLimits puts the limits on init before any command starts, so that they are inherited.
+// applyLimits sets the limits up before any command starts. Each command is then put under them by admit.
 func (s *Sandbox) applyLimits() (err error) {
 	set := s.now().Limits
 	if len(set) == 0 {
 		return nil
 	}
 	w := s.walls
-	w.limiter, err = limits.Apply(set, limits.Target{
-		Run: s.id, Init: w.handles.Init, Private: w.handles.Private, Segments: w.handles.Segments, Scratch: w.scratch,
-		Kill: w.box.Kill, Reached: s.publishReached,
-	})
+	target := limits.Target{
+		Run:      s.id,
+		Init:     w.handles.Init,
+		Private:  w.handles.Private,
+		Segments: w.handles.Segments,
+		Scratch:  w.scratch,
+		Kill:     w.box.Kill,
+		Reached:  s.publishReached,
+	}
+	if s.main == nil {
+		target.Commands = w.box
+		target.Killed = s.publishViolation
+	}
+	w.limiter, err = limits.Apply(set, target)
 	return err
 }
 
@@ -42,20 +52,29 @@ func (w *walls) describeEnforcement() string {
 }
 
 func (s *Sandbox) startLimits() {
-	if s.walls.limiter == nil {
-		return
-	}
-	if err := s.walls.limiter.Started(); err != nil {
-		s.events.Fail(err)
+	if s.walls.limiter != nil {
+		s.walls.limiter.Start()
 	}
 }
 
-// withinLimits runs spawn, which forks a later command's processes from init.
-func (s *Sandbox) withinLimits(spawn func() error) error {
-	if p := s.now(); hasLimit(p, limits.Memory) || hasLimit(p, limits.Processes) || hasLimit(p, limits.CPUs) {
-		return fmt.Errorf("a later command cannot be put under the limits on memory, processes and cpus; remove those")
+// admit returns a command's BeforeExec, which puts it under the limits. Without limits that is nil.
+func (w *walls) admit(command uint64) func(pid int) error {
+	if w.limiter == nil {
+		return nil
 	}
-	return spawn()
+	return func(pid int) error { return w.limiter.Admit(command, pid) }
+}
+
+// commandEnded returns the limit for which a later command was killed, alone or with the sandbox, or "".
+func (w *walls) commandEnded(command uint64) Reason {
+	if w.limiter == nil {
+		return ""
+	}
+	violation := w.limiter.Ended(command)
+	if violation == nil {
+		return ""
+	}
+	return Reason(violation.Key)
 }
 
 // stopLimits returns the limit that ended the run, or "". It comes before the walls
@@ -69,7 +88,7 @@ func (s *Sandbox) stopLimits(result Result) Reason {
 		s.noteFileSize(result)
 		return ""
 	}
-	s.publishLimit(violation.Limit, "the command was killed: "+violation.Cause)
+	s.publishViolation(*violation)
 	return Reason(violation.Key)
 }
 
@@ -92,6 +111,10 @@ func (w *walls) closeLimits() error {
 		return nil
 	}
 	return w.limiter.Close()
+}
+
+func (s *Sandbox) publishViolation(violation limits.Violation) {
+	s.publishLimit(violation.Limit, "the command was killed: "+violation.Cause)
 }
 
 func (s *Sandbox) publishReached(limit limits.Limit) {

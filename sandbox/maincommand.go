@@ -91,6 +91,7 @@ func (m *mainCommand) attach(s *Sandbox) (err error) {
 	m.process, err = s.walls.box.NewProcess(backend.Command{
 		Dir: s.walls.dir, Program: m.program, Args: m.args, Env: s.walls.env.List(), Files: m.stdio.Files,
 		Foreground: m.stdio.StartsInForeground(), Observed: s.walls.tracer.follow(false), Ignored: m.job.Ignored,
+		BeforeExec: s.walls.admit(0),
 	})
 	if err != nil {
 		return err

@@ -21,18 +21,18 @@ type Support struct {
 	// Err is nil if the backend works. Otherwise Mend may give the remedy.
 	Err  error
 	Mend string
-	// Losses are what it does not hold here.
+	// Losses are what it does not enforce here.
 	Losses []string
 	// Limits has an entry for each key of a profile's limits, if the backend works.
 	Limits []LimitSupport
 }
 
-// LimitSupport is how one limit is held.
+// LimitSupport is how one limit is enforced.
 type LimitSupport struct {
 	Key string
 	// Mechanism is empty if the limit is refused.
 	Mechanism string
-	// Detail says how tightly it is held, or why not and what would mend that.
+	// Detail says how tightly it is enforced, or why not, with the remedy.
 	Detail string
 }
 
@@ -45,9 +45,11 @@ func Probe(ctx context.Context, args ...string) []Support {
 		if b.New == nil {
 			continue
 		}
-		support := Support{Backend: b.Name, Weak: b.Weak, Err: probe(ctx, b, args), Losses: b.Losses(&mount.Plan{})}
+		support := Support{Backend: b.Name, Weak: b.Weak, Losses: b.Losses(&mount.Plan{})}
+		support.Err = probe(ctx, b, args)
 		if unavailable, ok := errors.AsType[backend.Unavailable](support.Err); ok {
-			support.Err, support.Mend = unavailable.Cause, unavailable.Remedy
+			support.Err = unavailable.Cause
+			support.Mend = unavailable.Remedy
 		}
 		if support.Err == nil {
 			support.Limits = probeLimits(ctx, b, args)
@@ -85,7 +87,8 @@ func probeLimits(ctx context.Context, b *backend.Backend, args []string) (all []
 	keys := []limits.Key{limits.Memory, limits.Processes, limits.CPUs, limits.Time, limits.Tmp, limits.FileSize}
 	settings := []*profiles.Text{&set.Memory, &set.Processes, &set.CPUs, &set.Time, &set.Tmp, &set.FileSize}
 	for i, ample := range []string{"1GiB", "1000", "1", "1h", "1GiB", "1GiB"} {
-		settings[i].Value, all = ample, append(all, LimitSupport{Key: string(keys[i])})
+		settings[i].Value = ample
+		all = append(all, LimitSupport{Key: string(keys[i])})
 	}
 	for {
 		cmd := trial(b, args)
@@ -93,7 +96,8 @@ func probeLimits(ctx context.Context, b *backend.Backend, args []string) (all []
 		err := succeed(ctx, cmd)
 		if refusal, ok := errors.AsType[limits.Refusal](err); ok {
 			i := slices.Index(keys, refusal.Key)
-			settings[i].Value, all[i].Detail = "", refusal.Cause.Error()+"; "+refusal.Remedy
+			settings[i].Value = ""
+			all[i].Detail = refusal.Cause.Error() + "; " + refusal.Remedy
 			continue
 		}
 		if err != nil {
@@ -102,8 +106,8 @@ func probeLimits(ctx context.Context, b *backend.Backend, args []string) (all []
 			}
 			return all
 		}
-		for _, hold := range cmd.sandbox.walls.limiter.Enforced {
-			all[slices.Index(keys, hold.Key)] = LimitSupport{string(hold.Key), string(hold.By), hold.Behaviour()}
+		for _, e := range cmd.sandbox.walls.limiter.Enforced {
+			all[slices.Index(keys, e.Key)] = LimitSupport{string(e.Key), string(e.By), e.Behaviour()}
 		}
 		return all
 	}

@@ -45,6 +45,8 @@ type Config struct {
 	// refusal and only are Cmd's Err and only.
 	refusal error
 	only    *backend.Backend
+	// stays means that the sandbox has no main command.
+	stays bool
 }
 
 // Sandbox is a sandbox that stays. All of its commands share its files, /tmp,
@@ -91,6 +93,7 @@ type life struct {
 
 // Start builds a sandbox with nothing in it. If ctx ends, everything inside is killed.
 func Start(ctx context.Context, config Config) (*Sandbox, error) {
+	config.stays = true
 	s := newSandbox(ctx, config, nil)
 	if err := s.start(); err != nil {
 		return nil, err

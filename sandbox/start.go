@@ -98,7 +98,11 @@ func (c *Config) resolve() ([]*backend.Backend, *policy.Policy, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := policy.Resolve(c.Profile, c.caller(), systemOf(choices[0]))
+	resolve := policy.Resolve
+	if c.stays {
+		resolve = policy.ResolveStaying
+	}
+	p, err := resolve(c.Profile, c.caller(), systemOf(choices[0]))
 	return choices, p, err
 }
 

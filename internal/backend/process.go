@@ -21,6 +21,9 @@ type Command struct {
 	Observed bool
 	// Ignored are the signals that the caller ignores, as under nohup.
 	Ignored []syscall.Signal
+	// BeforeExec, if set, is called with the pid of the command's process, which waits for it.
+	// An error stops the start. A backend that cannot make the process wait passes 0.
+	BeforeExec func(pid int) error
 }
 
 // IsMain reports whether the sandbox lives only as long as the command.

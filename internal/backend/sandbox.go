@@ -25,6 +25,8 @@ type Sandbox interface {
 	// CommandOf returns the Command.ID of the command that a process of the sandbox
 	// descends from. That is 0 for the main command, and if it cannot be told.
 	CommandOf(pid int) uint64
+	// KillCommand is Process.Kill for a later command, even if its Process has been closed.
+	KillCommand(id uint64) error
 	// SignalAll signals every process inside, as far as the backend can tell them from the host's.
 	SignalAll(syscall.Signal)
 	// IsIdle reports whether nothing runs inside.

@@ -47,6 +47,7 @@ const (
 	// inLeader runs if a command has a terminal: in that fork, or for the main command in init.
 	inLeader
 	// inCommand runs for each command: in a fork of the leader if there is one, and else of init.
+	// If the sandbox has limits, the supervisor has put that fork under them by then: see process.fork.
 	inCommand
 )
 

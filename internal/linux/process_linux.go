@@ -81,11 +81,15 @@ func (p *process) hasOwnLeader() bool { return p.parent != p.sandbox.Parent }
 func (p *process) Terminal() *os.File { return p.terminal }
 
 func (p *process) Start() error {
-	b := p.sandbox.lockdown.newBuilder(sys.NewSpawnList(), &p.command).add(inCommand)
+	list := sys.NewSpawnList()
+	if p.command.BeforeExec != nil {
+		list = &sys.List{} // it is sent after the fork
+	}
+	b := p.sandbox.lockdown.newBuilder(list, &p.command).add(inCommand)
 	if b.err != nil {
 		return b.err
 	}
-	forked, err := p.spawn(b.List)
+	forked, err := p.fork(b.List)
 	if err != nil {
 		return err
 	}
@@ -104,6 +108,31 @@ func (p *process) Start() error {
 	}
 	_, err = forked.Launch.Wait()
 	return launchError(err)
+}
+
+// fork makes the command's process, and has it run list. For BeforeExec, the process
+// first gets an empty list, since the reply to that tells its pid.
+func (p *process) fork(list *sys.List) (*pid1.Child, error) {
+	if p.command.BeforeExec == nil {
+		return p.spawn(list)
+	}
+	forked, err := p.spawn(sys.NewSpawnList())
+	if err != nil {
+		return nil, err
+	}
+	_, err = forked.Launch.Wait()
+	if err == nil {
+		err = p.command.BeforeExec(forked.Conn.Pid())
+	}
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the command's process was killed before it could start")
+	}
+	if err != nil {
+		forked.Conn.Close() // which makes the process exit
+		return nil, err
+	}
+	forked.Launch = forked.Conn.Ask(child.Request{Op: child.Run, Flags: child.ExitOnFailure}, list)
+	return forked, nil
 }
 
 func (p *process) spawn(list *sys.List) (*pid1.Child, error) {
@@ -172,7 +201,7 @@ func (p *process) Kill() error {
 		p.sandbox.Kill()
 		return nil
 	}
-	return p.sandbox.KillMarked(p.command.ID)
+	return p.sandbox.KillCommand(p.command.ID)
 }
 
 func (p *process) Close() {

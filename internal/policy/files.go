@@ -44,7 +44,7 @@ func (r *resolver) requestWithoutRules() (request mount.Request, err error) {
 		Unprotect:   settings.Unprotect,
 		Getenv:      r.caller.Getenv,
 		Nested:      r.profile.Nested.On,
-		PrivateSize: privateSize(r.policy.Limits),
+		PrivateSize: privateSize(r.policy.Limits, r.stays),
 	}
 	if settings.System.Or(true) {
 		request.System = r.system

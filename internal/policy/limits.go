@@ -9,13 +9,17 @@ import (
 )
 
 // privateSize returns the bound on each private folder, or 0.
-func privateSize(all []limits.Limit) int64 {
+func privateSize(all []limits.Limit, stays bool) (size int64) {
 	for _, limit := range all {
 		if limit.Key == limits.Tmp {
 			return limit.Amount
 		}
+		// Killing a command does not free its files. If they could fill the memory, not even rm would start.
+		if limit.Key == limits.Memory && stays {
+			size = limit.Amount / 4 * 3
+		}
 	}
-	return 0
+	return size
 }
 
 // checkLimitsCannotBeLifted refuses a write grant of the cgroups. A cgroup's files belong to the user who made it,

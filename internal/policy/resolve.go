@@ -25,6 +25,16 @@ func Resolve(profile *profiles.Profile, who Caller, system mount.System) (*Polic
 	return r.resolve()
 }
 
+// ResolveStaying is Resolve for a sandbox that outlives its commands.
+func ResolveStaying(profile *profiles.Profile, who Caller, system mount.System) (*Policy, error) {
+	r, err := newResolver(profile, who, system)
+	if err != nil {
+		return nil, err
+	}
+	r.stays = true
+	return r.resolve()
+}
+
 // resolver builds one Policy, and is then dropped.
 type resolver struct {
 	expander
@@ -32,6 +42,7 @@ type resolver struct {
 	profile *profiles.Profile
 	system  mount.System
 	user    account
+	stays   bool
 	// foreseen and survey are set only by Foresee.
 	foreseen []string
 	survey   *mount.Survey

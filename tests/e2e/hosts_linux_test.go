@@ -88,7 +88,7 @@ func TestAnyBackendsPlanIsShownOnAnyHost(t *testing.T) {
 	w := newWorld(t)
 	for name, parts := range map[string][]string{
 		"bwrap":    {"--unshare-net", "--remount-ro /", " " + w.workspace},
-		"landlock": {"write " + w.workspace, "not held:"},
+		"landlock": {"write " + w.workspace, "not enforced:"},
 		"seatbelt": {"(deny default", "=" + w.workspace, "=/System/Library", "loopback is shared"},
 	} {
 		contains(t, w.on("userns landlock", "run", "--weak", "--backend", name, "--dry-run").succeeds().stdout, parts...)

@@ -136,7 +136,7 @@ func TestLimitOnCPUs(t *testing.T) {
 	eachWay(t, func(l *limited) {
 		r := l.under("cpus: 0.2", probe(), "spin 300")
 		if l.diagnosis()["cpus"] == "" {
-			r.want(125, "").says("limits.cpus: 0.2 cannot be held here: it takes a cgroup", "remove the key")
+			r.want(125, "").says("limits.cpus: 0.2 cannot be enforced here: it takes a cgroup", "remove the key")
 			return
 		}
 		// A lower bound, which a slow host only helps.

@@ -89,6 +89,11 @@ func (p *process) Start() error {
 	if errno, refused := errors.AsType[syscall.Errno](unix.Access(program, unix.X_OK)); refused {
 		return backend.ExecError{Errno: errno}
 	}
+	if p.command.BeforeExec != nil {
+		if err := p.command.BeforeExec(0); err != nil {
+			return err
+		}
+	}
 	err := p.sandbox.adopt(p, func() (int, error) { return p.startKeeper(program) })
 	p.closeKeepersEnds()
 	if err != nil {

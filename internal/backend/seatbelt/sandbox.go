@@ -3,6 +3,7 @@ package seatbelt
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os/exec"
 	"slices"
 	"strings"
@@ -106,6 +107,19 @@ func (s *sandbox) forget(p *process, used syscall.Rusage) {
 func (*sandbox) Mount(*mount.Addition) error { return errors.ErrUnsupported }
 func (*sandbox) CommandOf(int) uint64        { return 0 }
 func (s *sandbox) Dead() <-chan struct{}     { return s.dead }
+
+// KillCommand reaches only a command that still runs: macOS cannot find what one has left behind.
+func (s *sandbox) KillCommand(id uint64) error {
+	s.mutex.Lock()
+	running := slices.Collect(maps.Keys(s.processes))
+	s.mutex.Unlock()
+	for _, p := range running {
+		if p.command.ID == id {
+			return p.Kill()
+		}
+	}
+	return nil
+}
 
 func (s *sandbox) SignalAll(signal syscall.Signal) {
 	s.mutex.Lock()

@@ -88,13 +88,13 @@ func (i *Init) childPids() ([]int, error) {
 	return pids, err
 }
 
-// KillMarked kills every process that descends from a command, and waits for that.
+// KillCommand kills every process that descends from a command, and waits for that.
 //
 // The parent of such a process is another of them, or init, which adopts orphans.
 // So it is enough to kill init's marked children until no new one appears. init
 // reaps nothing meanwhile: a process that forks and exits to dodge the search
 // leaves a marked zombie behind, and so causes another round.
-func (i *Init) KillMarked(id uint64) error {
+func (i *Init) KillCommand(id uint64) error {
 	i.killing.Lock()
 	defer i.killing.Unlock()
 	if _, err := i.Ask(child.Request{Op: child.PauseReaping}, nil).Wait(); err != nil {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"os"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,10 +11,11 @@ import (
 
 const (
 	cpuPeriod = 100 * time.Millisecond
-	// eventsPause only delays the news: the kernel holds the limit meanwhile.
+	// eventsPause only delays the report: the kernel enforces the limit meanwhile.
 	eventsPause = 250 * time.Millisecond
 )
 
+// controller returns the name of the cgroup controller that enforces a key, or "".
 func controller(key Key) string {
 	return map[Key]string{Memory: "memory", Processes: "pids", CPUs: "cpu"}[key]
 }
@@ -28,15 +27,24 @@ func (l *Limiter) applyToCgroup(g *cgroup, limit Limit) error {
 	case Processes:
 		return l.limitProcessesOf(g, limit)
 	}
-	quota, period := limit.Amount/int64(time.Second/cpuPeriod)/1000, cpuPeriod.Microseconds()
+	return g.limitCPU(limit)
+}
+
+func (g *cgroup) limitCPU(limit Limit) error {
+	// Both are in microseconds.
+	quota := limit.Amount / int64(time.Second/cpuPeriod) / 1000
+	period := cpuPeriod.Microseconds()
 	if g.by != CgroupV1 {
 		return g.limited.write("cpu.max", fmt.Sprint(quota, " ", period))
 	}
-	// EINVAL means that a cgroup above allows less, and that holds.
-	return cmp.Or(g.limited.set("cpu.cfs_period_us", period), ignore(g.limited.set("cpu.cfs_quota_us", quota), unix.EINVAL))
+	if err := g.limited.set("cpu.cfs_period_us", period); err != nil {
+		return err
+	}
+	// EINVAL means that a cgroup above allows less, and its limit applies.
+	return ignore(g.limited.set("cpu.cfs_quota_us", quota), unix.EINVAL)
 }
 
-// counters is where events show: v1 counts them only where the process is.
+// counters is the cgroup whose files count events. v1 counts them only where the process is.
 func (g *cgroup) counters() folder {
 	if g.by == CgroupV1 {
 		return g.inside()
@@ -44,66 +52,38 @@ func (g *cgroup) counters() folder {
 	return g.limited
 }
 
-// limitMemoryOf closes the way out through swap too, where the kernel has one.
 func (l *Limiter) limitMemoryOf(g *cgroup, limit Limit) error {
-	events := "memory.events"
-	if g.by == CgroupV1 {
-		events = "memory.oom_control"
+	if err := g.limitMemory(limit.Amount); err != nil {
+		return err
 	}
-	l.pollers = append(l.pollers, func() (*Violation, time.Duration) {
-		// With the space, since v1 lists oom_kill_disable first.
-		if field(g.counters().read(events), "oom_kill ") > 0 {
-			return tooMuchMemory(limit), 0
-		}
-		return nil, eventsPause
-	})
+	if l.stays() {
+		return l.killOneCommandOnOOM(g, limit)
+	}
+	return l.killSandboxOnOOM(g, limit)
+}
+
+// limitMemory also keeps the processes out of swap, where the kernel accounts for that.
+func (g *cgroup) limitMemory(bytes int64) error {
 	if g.by != CgroupV1 {
-		return cmp.Or(g.limited.set("memory.max", limit.Amount), g.limited.set("memory.oom.group", 1),
+		return cmp.Or(
+			g.limited.set("memory.max", bytes),
 			ignore(g.limited.set("memory.swap.max", 0), fs.ErrNotExist))
 	}
-	return cmp.Or(g.limited.set("memory.limit_in_bytes", limit.Amount), g.limited.set("memory.swappiness", 0), g.inside().set("memory.swappiness", 0),
-		ignore(g.limited.set("memory.memsw.limit_in_bytes", limit.Amount), fs.ErrNotExist), l.setAlarm(g))
-}
-
-// setAlarm is for v1, which kills one process and lets the rest run on as if it had failed.
-func (l *Limiter) setAlarm(g *cgroup) error {
-	control, err := os.Open(string(g.limited.child("memory.oom_control")))
-	if err != nil {
-		return err
-	}
-	defer control.Close()
-	alarm, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	if err != nil {
-		return err
-	}
-	l.kernel.alarm = os.NewFile(uintptr(alarm), "memory alarm")
-	_ = g.limited.write("cgroup.event_control", fmt.Sprint(alarm, " ", control.Fd())) // without it, the poller is just later
-	return nil
-}
-
-func (l *Limiter) listenForAlarm() {
-	limit := l.Enforced[slices.IndexFunc(l.Enforced, func(h Enforcement) bool { return h.Key == Memory })].Limit
-	g := l.kernel.groups[slices.IndexFunc(l.kernel.groups, func(g *cgroup) bool { return slices.Contains(g.keys, Memory) })]
-	for {
-		if _, err := l.kernel.alarm.Read(make([]byte, 8)); err != nil {
-			return
-		}
-		// It also rings for a cgroup above, which some other sandbox may have filled.
-		if field(g.limited.read("memory.max_usage_in_bytes"), "") >= limit.Amount-limit.Amount/16 {
-			l.end(tooMuchMemory(limit))
-		}
-	}
+	return cmp.Or(
+		g.limited.set("memory.limit_in_bytes", bytes),
+		g.limited.set("memory.swappiness", 0),
+		g.inside().set("memory.swappiness", 0),
+		ignore(g.limited.set("memory.memsw.limit_in_bytes", bytes), fs.ErrNotExist))
 }
 
 func (l *Limiter) limitProcessesOf(g *cgroup, limit Limit) error {
-	met := false
-	l.pollers = append(l.pollers, func() (*Violation, time.Duration) {
-		if !met && field(g.counters().read("pids.events"), "max") > 0 {
-			met = true
+	reported := false
+	l.addPoller(func(uint64) (*Violation, time.Duration) {
+		if !reported && field(g.counters().read("pids.events"), "max") > 0 {
+			reported = true
 			l.target.Reached(limit)
 		}
 		return nil, eventsPause
 	})
-	l.kernel.afterStart = append(l.kernel.afterStart, func() error { return g.limited.set("pids.max", limit.Amount) })
-	return g.limited.set("pids.max", limit.Amount+process(l.target.Init).threads())
+	return g.limited.set("pids.max", limit.Amount)
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// The alarm of v1 usually comes first, so no run shows whether this poller works.
+// The event of v1 usually comes first, so no run shows whether the polling works.
 func TestAKillForMemoryIsSeenInEachVersionsFile(t *testing.T) {
 	for by, events := range map[Mechanism]struct{ file, before string }{
 		CgroupV1: {"inside/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\n"},
@@ -16,12 +16,13 @@ func TestAKillForMemoryIsSeenInEachVersionsFile(t *testing.T) {
 		if err := g.inside().make(); err != nil {
 			t.Fatal(err)
 		}
-		_ = l.limitMemoryOf(g, Limit{Key: Memory}) // a plain folder takes no limit
+		_ = l.killSandboxOnOOM(g, Limit{Key: Memory}) // a plain folder takes no limit
 		for kills, want := range map[string]bool{"0": false, "1": true} {
-			if err := os.WriteFile(string(g.limited.child(events.file)), []byte(events.before+"oom_kill "+kills+"\n"), 0o600); err != nil {
+			text := events.before + "oom_kill " + kills + "\n"
+			if err := os.WriteFile(string(g.limited.child(events.file)), []byte(text), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			if violation, _ := l.pollers[0](); (violation != nil) != want {
+			if violation, _ := l.pollers[0].measure(0); (violation != nil) != want {
 				t.Errorf("%s, after %s kills: got %v", by, kills, violation)
 			}
 		}

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Under cgroup v2, only the root may both hold processes and limit its children.
-// Anywhere else the supervisor steps aside into a leaf, which has no limits,
-// until its last sandbox is gone. A launcher may have put it in one already.
+// Under cgroup v2, only the root may both have processes and limit its children.
+// Anywhere else the supervisor moves into a leaf, which has no limits, until its
+// last sandbox is gone. A launcher may have put it in one already.
 const (
 	ownLeaf       = "supervisor.carrel"
 	launchersLeaf = "launcher.carrel"
@@ -22,8 +22,8 @@ const (
 // moving guards the one thing that sandboxes must share: which cgroup this process is in.
 var moving sync.Mutex
 
-// home returns the cgroup that was given to a process that is in own.
-func home(own folder) folder {
+// delegatedRoot returns the cgroup that was delegated to a process that is in own.
+func delegatedRoot(own folder) folder {
 	if name := filepath.Base(string(own)); name == ownLeaf || name == launchersLeaf {
 		return own.parent()
 	}
@@ -34,38 +34,44 @@ func makeDirectly(mounts string, keys []Key, target Target) (_ *cgroup, err erro
 	moving.Lock()
 	defer moving.Unlock()
 	own := locate(mounts, contents("/proc/self/cgroup"), unified)
-	parent := home(own)
-	if err := unix.Access(string(parent.child("cgroup.subtree_control")), unix.W_OK); err != nil {
-		return nil, fmt.Errorf("%s is not delegated: %w", parent, err)
+	parent := delegatedRoot(own)
+	// Moving a process takes the right to write cgroup.procs in the common ancestor.
+	for _, file := range []string{"cgroup.subtree_control", "cgroup.procs"} {
+		if err := unix.Access(string(parent.child(file)), unix.W_OK); err != nil {
+			return nil, fmt.Errorf("%s is not delegated: %w", parent, err)
+		}
 	}
-	sweep(parent)
+	removeStale(parent)
 	defer func() {
 		if err != nil {
-			stepBack(parent)
+			leaveLeaf(parent)
 		}
 	}()
-	if isRoot := own.read("cgroup.type") == ""; own == parent && !isRoot && len(own.offers(keys)) > 0 {
-		if own = parent.child(ownLeaf); !allOurs(parent) {
+	isRoot := own.read("cgroup.type") == ""
+	if own == parent && !isRoot && len(own.offers(keys)) > 0 {
+		if !allOurs(parent) {
 			return nil, fmt.Errorf("carrel is not alone in %s", parent)
 		}
-		if err := moveAll(parent, own); err != nil {
+		if err := moveAll(parent, parent.child(ownLeaf)); err != nil {
 			return nil, err
 		}
 	}
-	group := &cgroup{by: CgroupV2, outside: own, giveBack: func() {
+	group := &cgroup{by: CgroupV2}
+	group.release = func() {
 		moving.Lock()
 		defer moving.Unlock()
-		stepBack(parent)
-	}}
-	if group.keys, err = parent.enable(keys); err != nil {
+		leaveLeaf(parent)
+	}
+	group.keys, err = parent.enable(keys)
+	if err != nil {
 		return nil, err
 	}
 	return group, group.create(parent, target)
 }
 
-// stepBack leaves parent as it was found, if no sandbox needs it. What fails here
-// leaves a leaf that works as well, and that goes when parent does.
-func stepBack(parent folder) {
+// leaveLeaf restores parent to how it was found, if no sandbox needs it. If that fails,
+// the leaf stays. It does no harm, and is removed with parent.
+func leaveLeaf(parent folder) {
 	leaf := parent.child(ownLeaf)
 	if parent.hasGroups() || !slices.Contains(leaf.members(), os.Getpid()) || !allOurs(leaf) {
 		return
@@ -78,7 +84,7 @@ func stepBack(parent folder) {
 	}
 }
 
-// allOurs reports whether a cgroup holds only this process and its descendants.
+// allOurs reports whether a cgroup has only this process and its descendants.
 func allOurs(f folder) bool {
 	return !slices.ContainsFunc(strings.Fields(f.read("cgroup.procs")), func(word string) bool {
 		pid := process(field(word, ""))
@@ -93,7 +99,7 @@ func allOurs(f folder) bool {
 	})
 }
 
-// moveAll goes round again for what was forked meanwhile.
+// moveAll moves every process of a cgroup, and repeats for those that were forked meanwhile.
 func moveAll(from, to folder) error {
 	const rounds = 100
 	if err := ignore(to.make(), os.ErrExist); err != nil {

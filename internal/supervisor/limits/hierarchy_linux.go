@@ -14,37 +14,38 @@ import (
 const unified = ""
 
 // makeGroups returns the cgroups that could be made, and why another could not.
-func makeGroups(wanted []Limit, target Target) (groups []*cgroup, whyNot error) {
-	mounts, own := contents("/proc/self/mountinfo"), contents("/proc/self/cgroup")
-	var modern []Key
+func makeGroups(wanted []Key, target Target) (groups []*cgroup, whyNot error) {
+	mounts := contents("/proc/self/mountinfo")
+	memberships := contents("/proc/self/cgroup")
+	var inV2 []Key
 	for _, key := range []Key{Memory, Processes, CPUs} {
-		isWanted := slices.ContainsFunc(wanted, func(limit Limit) bool { return limit.Key == key })
-		parent := locate(mounts, own, controller(key))
-		if parent == "" {
-			if isWanted {
-				modern = append(modern, key)
-			}
+		parent := locate(mounts, memberships, controller(key))
+		if parent != "" {
+			removeStale(parent)
+		}
+		if !slices.Contains(wanted, key) {
 			continue
 		}
-		if sweep(parent); !isWanted {
+		if parent == "" {
+			inV2 = append(inV2, key)
 			continue
 		}
 		// Two controllers can share a hierarchy.
-		if i := slices.IndexFunc(groups, func(g *cgroup) bool { return g.outside == parent }); i >= 0 {
+		if i := slices.IndexFunc(groups, func(g *cgroup) bool { return g.limited.parent() == parent }); i >= 0 {
 			groups[i].keys = append(groups[i].keys, key)
 			continue
 		}
-		group := &cgroup{by: CgroupV1, keys: []Key{key}, outside: parent}
+		group := &cgroup{by: CgroupV1, keys: []Key{key}}
 		if err := group.create(parent, target); err != nil {
 			whyNot = fmt.Errorf("none can be made in %s: %w", parent, errors.Unwrap(err))
-		} else {
-			groups = append(groups, group)
+			continue
 		}
+		groups = append(groups, group)
 	}
-	if len(modern) == 0 {
+	if len(inV2) == 0 {
 		return groups, whyNot
 	}
-	group, err := makeUnified(mounts, modern, target)
+	group, err := makeUnified(mounts, inV2, target)
 	if err != nil {
 		return groups, err
 	}
@@ -57,8 +58,9 @@ func makeUnified(mounts string, keys []Key, target Target) (*cgroup, error) {
 		return nil, errors.New("none is mounted in " + Root)
 	}
 	// systemd undoes what others do in cgroups that it has not delegated.
-	if !hasSystemd() || isDelegated(home(own)) {
-		if group, err := makeDirectly(mounts, keys, target); err == nil || !hasSystemd() {
+	if !hasSystemd() || isDelegated(delegatedRoot(own)) {
+		group, err := makeDirectly(mounts, keys, target)
+		if err == nil || !hasSystemd() {
 			return group, err
 		}
 	}
@@ -80,17 +82,21 @@ func locate(mountinfo, memberships, controller string) folder {
 		if len(mount) < 5 || len(filesystem) < 3 || !fsutil.Within(mount[4], Root) {
 			continue
 		}
-		if filesystem[0] == "cgroup2" && controller == unified || filesystem[0] == "cgroup" && has(filesystem[2]) {
-			// A container's mount can start partway down. A path with ".." is outside this cgroup namespace.
-			if below, err := filepath.Rel(mount[3], path); err == nil && filepath.IsLocal(below) && !fsutil.Within(path, "/..") {
-				return folder(filepath.Join(mount[4], below))
-			}
+		isV2 := filesystem[0] == "cgroup2" && controller == unified
+		isV1 := filesystem[0] == "cgroup" && has(filesystem[2])
+		if !isV1 && !isV2 {
+			continue
+		}
+		// A container's mount can start partway down. A path with ".." is outside this cgroup namespace.
+		below, err := filepath.Rel(mount[3], path)
+		if err == nil && filepath.IsLocal(below) && !fsutil.Within(path, "/..") {
+			return folder(filepath.Join(mount[4], below))
 		}
 	}
 	return ""
 }
 
-// enable hands to the children those of the keys' controllers that f has, and returns those keys.
+// enable turns on, for f's children, those of the keys' controllers that f has. It returns those keys.
 func (f folder) enable(keys []Key) ([]Key, error) {
 	keys = f.offers(keys)
 	if len(keys) == 0 {
@@ -105,5 +111,6 @@ func (f folder) enable(keys []Key) ([]Key, error) {
 
 func (f folder) offers(keys []Key) []Key {
 	offered := strings.Fields(f.read("cgroup.controllers"))
-	return slices.DeleteFunc(slices.Clone(keys), func(key Key) bool { return !slices.Contains(offered, controller(key)) })
+	isMissing := func(key Key) bool { return !slices.Contains(offered, controller(key)) }
+	return slices.DeleteFunc(slices.Clone(keys), isMissing)
 }

@@ -8,10 +8,19 @@ type kernelLimits struct{}
 func (kernelLimits) stopListening() {}
 func (kernelLimits) close() error   { return nil }
 
-func (*Limiter) enclose([]Limit)           {}
-func (*Limiter) releaseInit() error        { return nil }
-func (*Limiter) addDeleted(*files, string) {}
+func (*Limiter) makeCgroups([]Limit)            {}
+func (*Limiter) admit(uint64, int) error        { return nil }
+func (*Limiter) listenForOOM()                  {}
+func (*Limiter) addDeleted(*files, string)      {}
+func (*Limiter) writtenByCommand(string) shares { return shares{} }
 
-func (*Limiter) apply(limit Limit) (Mechanism, error) {
-	return "", Refusal{limit, errors.New("on macOS carrel holds only time and tmp"), "remove the key, or run carrel in a Linux virtual machine"}
+// hasProcesses cannot tell what a command has left in the background.
+func (*Limiter) hasProcesses() bool { return true }
+
+func (*Limiter) applyInKernel(limit Limit) (Mechanism, error) {
+	return "", Refusal{
+		Limit:  limit,
+		Cause:  errors.New("on macOS carrel enforces only time and tmp"),
+		Remedy: "remove the key, or run carrel in a Linux virtual machine",
+	}
 }

@@ -10,91 +10,121 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// kernelLimits is what Linux does for a Limiter.
+// kernelLimits is the part of a Limiter that Linux enforces.
 type kernelLimits struct {
 	groups []*cgroup
 	// noGroup says why a limit has no cgroup.
 	noGroup error
-	// alarm wakes on a lack of memory, under cgroup v1.
-	alarm *os.File
-	// afterStart undoes, for init alone, what the command had to inherit.
-	afterStart []func() error
+	// rlimits are set on each command.
+	rlimits []rlimit
+	// oom is set if a cgroup of v1 limits the memory.
+	oom *oomListener
 }
 
-// enclose makes cgroups for as many of the limits as it can.
-func (l *Limiter) enclose(set []Limit) {
-	wanted := slices.DeleteFunc(slices.Clone(set), func(limit Limit) bool { return controller(limit.Key) == "" })
+type rlimit struct {
+	resource int
+	// value is asked for each command, since it can depend on init's threads.
+	value func() int64
+}
+
+// makeCgroups makes cgroups for as many of the limits as it can.
+func (l *Limiter) makeCgroups(set []Limit) {
+	var wanted []Key
+	for _, limit := range set {
+		if controller(limit.Key) != "" {
+			wanted = append(wanted, limit.Key)
+		}
+	}
 	if len(wanted) > 0 && l.target.Init != 0 {
 		l.kernel.groups, l.kernel.noGroup = makeGroups(wanted, l.target)
 	}
 }
 
-func (l *Limiter) apply(limit Limit) (Mechanism, error) {
+func (l *Limiter) applyInKernel(limit Limit) (Mechanism, error) {
 	if l.target.Init == 0 {
-		return "", Refusal{limit, errors.New("this backend holds only time and tmp"), "remove the key, or choose another backend"}
-	}
-	for _, group := range l.kernel.groups {
-		if slices.Contains(group.keys, limit.Key) {
-			if err := l.applyToCgroup(group, limit); err != nil {
-				return "", fmt.Errorf("cannot set %s: %w", limit.Rule(), err)
-			}
-			return group.by, nil
+		return "", Refusal{
+			Limit:  limit,
+			Cause:  errors.New("this backend enforces only time and tmp"),
+			Remedy: "remove the key, or choose another backend",
 		}
 	}
-	switch limit.Key {
-	case FileSize:
-		return Rlimit, lower(l.target.Init, unix.RLIMIT_FSIZE, limit.Amount, limit.Amount)
-	case CPUs:
-		// The command could widen an affinity, and would notice being stopped and continued.
-		return "", Refusal{limit, fmt.Errorf("it takes a cgroup, and %w", cmp.Or(l.kernel.noGroup, errors.New("none here has the cpu controller"))),
-			"remove the key and limit the container or service instead, or give carrel a cgroup, as with Delegate=yes under systemd"}
+	for _, group := range l.kernel.groups {
+		if !slices.Contains(group.keys, limit.Key) {
+			continue
+		}
+		if err := l.applyToCgroup(group, limit); err != nil {
+			return "", fmt.Errorf("cannot set %s: %w", limit.Rule(), err)
+		}
+		return group.by, nil
 	}
-	if _, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", l.target.Init)); err != nil {
-		return "", Refusal{limit, fmt.Errorf("there is no cgroup to be had, and no way to watch: %w", err),
-			"give carrel a cgroup, or a /proc without hidepid on a kernel with CONFIG_PROC_CHILDREN"}
-	}
-	if limit.Key == Memory {
-		l.pollers = append(l.pollers, l.memoryPoller(limit))
-		return Polling, nil
-	}
-	return l.limitProcesses(limit)
+	return l.applyWithoutCgroup(limit)
 }
 
-// releaseInit keeps init from being starved, counted or killed with the command.
-func (l *Limiter) releaseInit() error {
-	var err error
+func (l *Limiter) applyWithoutCgroup(limit Limit) (Mechanism, error) {
+	switch limit.Key {
+	case FileSize:
+		l.kernel.rlimits = append(l.kernel.rlimits, rlimit{unix.RLIMIT_FSIZE, func() int64 { return limit.Amount }})
+		return Rlimit, nil
+	case CPUs:
+		// The command could widen an affinity, and would notice being stopped and continued.
+		why := cmp.Or(l.kernel.noGroup, errors.New("none here has the cpu controller"))
+		return "", Refusal{
+			Limit: limit,
+			Cause: fmt.Errorf("it takes a cgroup, and %w", why),
+			Remedy: "remove the key and limit the container or service instead, " +
+				"or give carrel a cgroup, as with Delegate=yes under systemd",
+		}
+	}
+	if _, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", l.target.Init)); err != nil {
+		return "", Refusal{
+			Limit:  limit,
+			Cause:  fmt.Errorf("no cgroup is available, and the processes cannot be listed: %w", err),
+			Remedy: "give carrel a cgroup, or a /proc without hidepid on a kernel with CONFIG_PROC_CHILDREN",
+		}
+	}
+	if limit.Key == Memory {
+		l.pollMemory(limit)
+		return Polling, nil
+	}
+	return l.limitProcesses(limit), nil
+}
+
+func (l *Limiter) admit(command uint64, pid int) error {
 	for _, group := range l.kernel.groups {
-		err = cmp.Or(err, group.release(l.target.Init))
+		if err := group.admit(command, pid); err != nil {
+			return err
+		}
 	}
-	for _, undo := range l.kernel.afterStart {
-		err = cmp.Or(err, undo())
-	}
-	if l.kernel.alarm != nil {
-		l.watchers.Go(l.listenForAlarm)
-	}
-	if err != nil && !errors.Is(err, unix.ESRCH) { // a quick command is over already
-		return fmt.Errorf("cannot take init out of the command's limits: %w", err)
+	for _, r := range l.kernel.rlimits {
+		if err := lowerRlimit(pid, r.resource, uint64(r.value())); err != nil {
+			return os.NewSyscallError("prlimit", err)
+		}
 	}
 	return nil
 }
 
-func (k *kernelLimits) stopListening() { k.alarm.Close() }
-
-func (k *kernelLimits) close() (err error) {
-	k.stopListening()
-	for _, group := range k.groups {
-		err = cmp.Or(err, group.remove())
+// lowerRlimit never raises a limit that the caller has, though root could.
+func lowerRlimit(pid, resource int, value uint64) error {
+	var old unix.Rlimit
+	if err := unix.Prlimit(pid, resource, nil, &old); err != nil {
+		return err
 	}
-	k.groups = nil
-	return err
+	return unix.Prlimit(pid, resource, &unix.Rlimit{Cur: min(old.Cur, value), Max: min(old.Max, value)}, nil)
 }
 
-// lower never raises a limit that the caller has, though root could.
-func lower(pid, resource int, soft, hard int64) error {
-	var limit unix.Rlimit
-	err := unix.Prlimit(pid, resource, nil, &limit)
-	if err == nil {
-		err = unix.Prlimit(pid, resource, &unix.Rlimit{Cur: min(limit.Cur, uint64(soft)), Max: min(limit.Max, uint64(hard))}, nil)
+func (k *kernelLimits) stopListening() {
+	if k.oom != nil {
+		k.oom.events.Close()
 	}
-	return os.NewSyscallError("prlimit", err)
+}
+
+func (k *kernelLimits) close() error {
+	k.stopListening()
+	var first error
+	for _, group := range k.groups {
+		err := group.remove()
+		first = cmp.Or(first, err)
+	}
+	k.groups = nil
+	return first
 }

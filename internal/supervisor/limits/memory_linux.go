@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -13,18 +14,25 @@ import (
 )
 
 const (
-	minMemoryPause, maxMemoryPause = 20 * time.Millisecond, 500 * time.Millisecond
+	maxMemoryPause = 500 * time.Millisecond
 	// growth is about how many bytes a command can fill in a nanosecond.
 	growth = 2
 	// inodeCost is about what the kernel keeps for each file of a tmpfs.
 	inodeCost = 1024
 )
 
-// memoryPoller does without a cgroup. No rlimit would do: they count address space,
-// of which Go, Java and Node reserve far more than they use, and by process.
-func (l *Limiter) memoryPoller(limit Limit) poller {
-	return func() (*Violation, time.Duration) {
-		// The quick count is never too low. An exact one can be too high, if processes fork or end under it.
+// timeToFill is how soon a command could have used this much more memory.
+func timeToFill(bytes int64) time.Duration { return time.Duration(bytes / growth) }
+
+func tooMuchMemory(limit Limit) string {
+	return "it needed more than " + limit.Setting.Value + " of memory"
+}
+
+// pollMemory does without a cgroup. No rlimit would do: they apply to one process each,
+// and count address space, of which Go, Java and Node reserve far more than they use.
+func (l *Limiter) pollMemory(limit Limit) {
+	l.addPoller(func(uint64) (*Violation, time.Duration) {
+		// The quick count is never too low. An exact one can be too high, if processes fork or end meanwhile.
 		used := l.memoryInUse(limit.Amount, false)
 		for range 2 {
 			if used > limit.Amount {
@@ -32,51 +40,88 @@ func (l *Limiter) memoryPoller(limit Limit) poller {
 			}
 		}
 		if used > limit.Amount {
-			return tooMuchMemory(limit), 0
+			return l.blame(limit, tooMuchMemory(limit), l.memoryByCommand), 0
 		}
-		return nil, min(max(time.Duration((limit.Amount-used)/growth), minMemoryPause), maxMemoryPause)
-	}
+		return nil, min(timeToFill(limit.Amount-used), maxMemoryPause)
+	})
 }
 
-// memoryInUse counts what the kernel cannot take back, until that is more than enough.
-// Unless it is exact, it counts a shared page for each process that has it.
-func (l *Limiter) memoryInUse(enough int64, exact bool) (used int64) {
+// memoryInUse counts what the kernel cannot reclaim, until that is more than enough.
+// Unless it is exact, it counts a shared page for each process that maps it.
+func (l *Limiter) memoryInUse(enough int64, exact bool) int64 {
+	used, devices := l.tmpfsInUse()
+
 	var stored files
-	// devices are the filesystems that are counted whole.
-	var devices []uint64
-	for _, folder := range l.target.Private {
-		var filesystem unix.Statfs_t
-		var stat unix.Stat_t
-		if fd := int(folder.Fd()); unix.Fstatfs(fd, &filesystem) == nil && unix.Fstat(fd, &stat) == nil && !slices.Contains(devices, stat.Dev) {
-			devices = append(devices, stat.Dev)
-			used += int64(filesystem.Blocks-filesystem.Bfree)*filesystem.Bsize + int64(filesystem.Files-filesystem.Ffree)*inodeCost
-		}
-	}
-	inMemory := []string{"/memfd:"}
-	var filesystem unix.Statfs_t
-	if scratch := string(l.target.Scratch); unix.Statfs(scratch, &filesystem) == nil && filesystem.Type == unix.TMPFS_MAGIC {
+	inMemory := []string{memfdPrefix}
+	if scratch := string(l.target.Scratch); isTmpfs(scratch) {
 		stored.walk(scratch, enough)
 		inMemory = append(inMemory, scratch+"/")
 	}
 	var tasks []process
 	for m := range descendants(l.target.Init) {
 		task, status := m.living()
-		if task.addDeleted(&stored, inMemory...); !exact {
+		task.addDeleted(&stored, inMemory...)
+		if !exact {
 			used += resident(status)
 		} else if !sharesMemory(task, m.parent) {
 			tasks = append(tasks, task)
 		}
 	}
-	listed, bytes := segments(l.target.Segments)
-	used += stored.bytes + bytes
+	listed, inSegments := segments(l.target.Segments)
+	used += stored.bytes + inSegments
+
 	counted := func(file inode, name string) bool {
 		// A segment's inode number is its id. Those of an inner IPC namespace are not listed.
-		return stored.seen[file] || slices.Contains(devices, file.device) || strings.HasPrefix(name, "/SYSV") && listed[file.number]
+		isListedSegment := strings.HasPrefix(name, "/SYSV") && listed[file.number]
+		return isListedSegment || stored.seen[file] || slices.Contains(devices, file.device)
 	}
 	for i := 0; i < len(tasks) && used <= enough; i++ {
 		used += tasks[i].share(counted)
 	}
 	return used
+}
+
+// memfdPrefix starts the name that /proc gives to a memfd.
+const memfdPrefix = "/memfd:"
+
+// memoryByCommand returns what killing each command would free. Files and System V segments are no command's.
+func (l *Limiter) memoryByCommand() shares {
+	use := shares{}
+	var memfds files
+	counted := func(file inode, _ string) bool { return memfds.seen[file] }
+	for m := range descendants(l.target.Init) {
+		task, _ := m.living()
+		if sharesMemory(task, m.parent) {
+			continue
+		}
+		before := memfds.bytes
+		task.addDeleted(&memfds, memfdPrefix)
+		use[l.commandOf(m)] += memfds.bytes - before + task.share(counted)
+	}
+	return use
+}
+
+// tmpfsInUse returns what the private folders take, and their filesystems' device numbers.
+func (l *Limiter) tmpfsInUse() (used int64, devices []uint64) {
+	for _, folder := range l.target.Private {
+		var filesystem unix.Statfs_t
+		var stat unix.Stat_t
+		fd := int(folder.Fd())
+		err := errors.Join(unix.Fstatfs(fd, &filesystem), unix.Fstat(fd, &stat))
+		if err != nil || slices.Contains(devices, stat.Dev) {
+			continue
+		}
+		devices = append(devices, stat.Dev)
+		used += int64(filesystem.Blocks-filesystem.Bfree) * filesystem.Bsize
+		used += int64(filesystem.Files-filesystem.Ffree) * inodeCost
+	}
+	return used, devices
+}
+
+func isTmpfs(path string) bool {
+	var filesystem unix.Statfs_t
+	err := unix.Statfs(path, &filesystem)
+	return err == nil && filesystem.Type == unix.TMPFS_MAGIC
 }
 
 // segments counts System V shared memory, which stays when no process maps it.
@@ -96,18 +141,12 @@ func segments(list *os.File) (ids map[uint64]bool, bytes int64) {
 	return ids, bytes
 }
 
-// living returns a thread that has not ended. One that has shows no memory and no descriptors.
-func (m member) living() (task process, status string) {
-	for _, task = range m.tasks {
-		if status = task.read("status"); strings.Contains(status, "\nRssAnon:") {
-			break
-		}
+// resident returns all the memory of a process that is not backed by a file, from its /proc/PID/status.
+func resident(status string) (bytes int64) {
+	for _, name := range []string{"RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:", "HugetlbPages:"} {
+		bytes += 1024 * field(status, name)
 	}
-	return task, status
-}
-
-func resident(status string) int64 {
-	return 1024 * (field(status, "RssAnon:") + field(status, "RssShmem:") + field(status, "VmSwap:") + field(status, "VmPTE:") + field(status, "HugetlbPages:"))
+	return bytes
 }
 
 // sharesMemory is true between a vfork and its exec.
@@ -119,48 +158,34 @@ func sharesMemory(a, b process) bool {
 
 // share returns a process's part of the pages that it maps, less those of files that are counted already.
 func (p process) share(counted func(file inode, name string) bool) int64 {
-	status, rollup := p.read("status"), p.read("smaps_rollup")
+	status := p.read("status")
+	rollup := p.read("smaps_rollup")
 	if !strings.Contains(rollup, "\nPss_Anon:") {
-		return resident(p.read("status")) // a process can close its maps, but not its status
+		return resident(p.read("status")) // a process can make its maps unreadable, but not its status
 	}
 	shared := field(rollup, "Pss_Shmem:")
 	if shared > 0 {
-		var skip bool
-		for line := range strings.Lines(p.read("smaps")) {
+		shared = max(0, shared-p.shareOfFiles(counted))
+	}
+	own := field(rollup, "Pss_Anon:") + field(rollup, "SwapPss:")
+	return 1024 * (own + shared + field(status, "VmPTE:") + field(status, "HugetlbPages:"))
+}
+
+// shareOfFiles returns, in KiB, a process's part of the shared mappings of some files.
+func (p process) shareOfFiles(wanted func(file inode, name string) bool) (total int64) {
+	isWanted := false
+	for line := range strings.Lines(p.read("smaps")) {
+		first, _, _ := strings.Cut(line, " ")
+		switch {
+		case first == "Pss:" && isWanted:
+			total += field(line, first)
+		case !strings.HasSuffix(first, ":"): // a mapping's heading
 			var span, rights, offset, path string
 			var major, minor uint32
 			var number uint64
-			if name, _, _ := strings.Cut(line, " "); name == "Pss:" && skip {
-				shared -= field(line, name)
-			} else if !strings.HasSuffix(name, ":") {
-				_, _ = fmt.Sscanf(line, "%s %s %s %x:%x %d %s", &span, &rights, &offset, &major, &minor, &number, &path)
-				skip = strings.HasSuffix(rights, "s") && counted(inode{unix.Mkdev(major, minor), number}, path)
-			}
+			_, _ = fmt.Sscanf(line, "%s %s %s %x:%x %d %s", &span, &rights, &offset, &major, &minor, &number, &path)
+			isWanted = strings.HasSuffix(rights, "s") && wanted(inode{unix.Mkdev(major, minor), number}, path)
 		}
 	}
-	return 1024 * (field(rollup, "Pss_Anon:") + max(shared, 0) + field(rollup, "SwapPss:") + field(status, "VmPTE:") + field(status, "HugetlbPages:"))
-}
-
-// addDeleted adds the files that only a descriptor keeps, and whose names started with a prefix.
-func (p process) addDeleted(to *files, prefixes ...string) {
-	for _, fd := range p.list("fd") {
-		path := p.path("fd/" + fd)
-		name, _ := os.Readlink(path) // it was closed
-		if strings.HasSuffix(name, " (deleted)") && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
-			if info, err := os.Stat(path); err == nil {
-				to.add(info)
-			}
-		}
-	}
-}
-
-func (l *Limiter) addDeleted(to *files, folder string) {
-	for m := range descendants(l.target.Init) {
-		task, _ := m.living()
-		task.addDeleted(to, folder+"/")
-	}
-}
-
-func tooMuchMemory(limit Limit) *Violation {
-	return &Violation{limit, "it needed more than " + limit.Setting.Value + " of memory"}
+	return total
 }

@@ -41,14 +41,15 @@ func Parse(written profiles.Limits) ([]Limit, error) {
 		key.setting.Origin.Key = cmp.Or(key.setting.Origin.Key, "limits."+string(key.name))
 		amount := key.parse(strings.TrimSpace(key.setting.Value))
 		if math.IsNaN(amount) || amount < key.min || amount > key.max {
-			return nil, key.setting.Origin.Errorf("%.40q is not a limit; write %s, or leave the key out", key.setting.Value, key.want)
+			return nil, key.setting.Origin.Errorf("%.40q is not a limit; write %s, or leave the key out",
+				key.setting.Value, key.want)
 		}
 		set = append(set, Limit{key.name, int64(math.Round(amount)), key.setting})
 	}
 	return set, nil
 }
 
-// split parts a plain decimal number from its unit. Like each parser here, it gives 0 for nonsense.
+// split separates a decimal number from its unit. Like each parser here, it returns 0 for bad input.
 func split(text string) (number float64, unit string) {
 	unit = strings.TrimLeft(text, "0123456789.")
 	number, _ = strconv.ParseFloat(strings.TrimSuffix(text, unit), 64)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"syscall"
 	"time"
@@ -11,7 +12,7 @@ import (
 
 const (
 	scratchPause = 100 * time.Millisecond
-	// maxHidden lets a test suite close a folder for a while, but not a command hide files in one.
+	// maxHidden lets a test suite make a folder unreadable for a while, but not a command hide files in one.
 	maxHidden = 10 * time.Second
 	// minFileCost bounds the number of files, and so the time that a walk takes.
 	minFileCost = 4096
@@ -20,7 +21,7 @@ const (
 // inode tells files apart, so that each is counted once.
 type inode struct{ device, number uint64 }
 
-// files holds the bytes that each file takes.
+// files adds up the space that some files take.
 type files struct {
 	seen  map[inode]bool
 	bytes int64
@@ -28,13 +29,15 @@ type files struct {
 
 func (f *files) add(info fs.FileInfo) {
 	stat, _ := info.Sys().(*syscall.Stat_t)
-	if id := (inode{uint64(stat.Dev), stat.Ino}); !f.seen[id] { //nolint:unconvert,nolintlint // macOS has a narrower type
-		if f.seen == nil {
-			f.seen = map[inode]bool{}
-		}
-		f.seen[id] = true
-		f.bytes += max(512*stat.Blocks, minFileCost)
+	id := inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert,nolintlint // macOS has a narrower type
+	if f.seen[id] {
+		return
 	}
+	if f.seen == nil {
+		f.seen = map[inode]bool{}
+	}
+	f.seen[id] = true
+	f.bytes += max(512*stat.Blocks, minFileCost)
 }
 
 // walk adds a folder's files, until they take more than enough. It reports whether it could see them all.
@@ -48,7 +51,8 @@ func (f *files) walk(path string, enough int64) (whole bool) {
 		var entries []fs.FileInfo
 		entries, err = folder.Readdir(256)
 		for _, entry := range entries {
-			if f.add(entry); entry.IsDir() {
+			f.add(entry)
+			if entry.IsDir() {
 				below = append(below, path+"/"+entry.Name())
 			}
 		}
@@ -61,23 +65,68 @@ func (f *files) walk(path string, enough int64) (whole bool) {
 	return whole
 }
 
-// scratchPoller stands in for the size of a tmpfs.
-func (l *Limiter) scratchPoller(limit Limit) poller {
-	lastWhole := time.Now()
-	return func() (*Violation, time.Duration) {
-		whole := true
-		for _, folder := range []string{l.target.Scratch.Temporary(), l.target.Scratch.Home()} {
-			var used files
-			l.addDeleted(&used, folder)
-			if whole = used.walk(folder, limit.Amount) && whole; used.bytes > limit.Amount {
-				return &Violation{limit, "it kept more than " + limit.Setting.Value + " in a private folder"}, 0
+// scratchPoller enforces the limit on private folders for a backend that cannot mount a tmpfs.
+type scratchPoller struct {
+	*Limiter
+	limit Limit
+	// sizes has each folder's size at the last poll. Files outlive their writer, so in a sandbox that
+	// stays a folder can remain over the limit. Then only further growth is a violation.
+	sizes map[string]int64
+	// lastWhole is when all files could last be seen.
+	lastWhole time.Time
+}
+
+func (l *Limiter) pollScratch(limit Limit) {
+	s := &scratchPoller{Limiter: l, limit: limit, sizes: map[string]int64{}, lastWhole: time.Now()}
+	l.addPoller(s.measure).afterEachCommand = l.stays()
+}
+
+func (s *scratchPoller) measure(ending uint64) (*Violation, time.Duration) {
+	hiding := ""
+	for _, folder := range []string{s.target.Scratch.Temporary(), s.target.Scratch.Home()} {
+		allowed := max(s.limit.Amount, s.sizes[folder])
+		size, whole := s.sizeOf(folder, allowed)
+		if size > allowed {
+			if s.stays() {
+				// The folder grows until the writer is dead, so the next poll accepts any size.
+				s.sizes[folder] = math.MaxInt64
 			}
+			return s.blameWriter(folder, ending, "it kept more than "+s.limit.Setting.Value+" in a private folder"), 0
 		}
-		if whole {
-			lastWhole = time.Now()
-		} else if time.Since(lastWhole) > maxHidden {
-			return &Violation{limit, "it kept a private folder closed or too deep to measure"}, 0
+		s.sizes[folder] = size
+		if !whole {
+			hiding = folder
 		}
-		return nil, scratchPause
 	}
+	if hiding == "" {
+		s.lastWhole = time.Now()
+	} else if time.Since(s.lastWhole) > maxHidden {
+		s.lastWhole = time.Now()
+		return s.blameWriter(hiding, ending, "it kept a private folder unreadable or too deep to measure"), 0
+	}
+	return nil, scratchPause
+}
+
+func (s *scratchPoller) sizeOf(folder string, enough int64) (size int64, whole bool) {
+	var used files
+	s.addDeleted(&used, folder)
+	whole = used.walk(folder, enough)
+	return used.bytes, whole
+}
+
+// blameWriter can only guess, since a file does not say who wrote it. It takes the command that has
+// most open for writing in the folder, or else the one that has just exited, or else the newest that runs.
+func (s *scratchPoller) blameWriter(folder string, ending uint64, cause string) *Violation {
+	return s.blame(s.limit, cause, func() shares {
+		use := s.writtenByCommand(folder)
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		for command := range s.running {
+			use[command]++
+		}
+		if ending != 0 {
+			use[ending]++
+		}
+		return use
+	})
 }

@@ -1,8 +1,7 @@
-// Package limits holds a sandbox's whole process tree to the limits of its
-// profile: by cgroups where they can be had, and else by rlimits and a watch.
+// Package limits enforces a profile's limits on all the processes of a sandbox: with
+// cgroups where they are available, and otherwise with rlimits and by polling /proc.
 //
-// The watch is a poll. It does not see the kernel's own memory, and it ends a
-// run only after the limit is passed.
+// Polling does not see the kernel's own memory, and kills only after a limit has been exceeded.
 package limits
 
 import (
@@ -43,7 +42,7 @@ func (l Limit) Rule() string {
 
 func (l Limit) duration() time.Duration { return time.Duration(l.Amount) }
 
-// Mechanism is what holds a limit. Its words are promised, in doctor --json.
+// Mechanism is what enforces a limit. Its values are stable, since doctor --json prints them.
 type Mechanism string
 
 // The mechanisms.
@@ -63,23 +62,28 @@ type Enforcement struct {
 	By Mechanism
 }
 
-// Behaviour says what a command meets at the limit.
-func (h Enforcement) Behaviour() string {
+// Behaviour says what happens to a command at the limit.
+func (e Enforcement) Behaviour() string {
 	switch {
-	case h.By == Polling && h.Key == Memory:
-		return "read every 500 ms, and down to every 20 near the limit, without the kernel's own memory; the run ends once it is over"
-	case h.By == Polling && h.Key == Processes:
-		return "counted every 50 ms; the run ends once it is over"
-	case h.By == Polling:
-		return "measured every 100 ms; the run ends once it is over"
+	case e.By == Polling && e.Key == Memory:
+		return "polled every 500 ms, and down to every 20 near the limit, without the kernel's own memory; " +
+			"the run ends once it is over"
+	case e.By == Polling && e.Key == Processes:
+		return "polled every 50 ms; the run ends once it is over"
+	case e.By == Polling:
+		return "polled every 100 ms; the run ends once it is over"
 	}
 	return map[Key]string{
-		Memory: "exact; the run ends", Processes: "exact; a fork fails", CPUs: "exact; the command is slowed",
-		Time: "the run ends", Tmp: "exact; a write fails", FileSize: "exact; a write fails",
-	}[h.Key]
+		Memory:    "exact; the run ends",
+		Processes: "exact; a fork fails",
+		CPUs:      "exact; the command is slowed",
+		Time:      "the run ends",
+		Tmp:       "exact; a write fails",
+		FileSize:  "exact; a write fails",
+	}[e.Key]
 }
 
-// Refusal says that nothing here can hold a limit.
+// Refusal says that nothing on this host can enforce a limit.
 type Refusal struct {
 	Limit
 	Cause  error
@@ -87,7 +91,7 @@ type Refusal struct {
 }
 
 func (r Refusal) Error() string {
-	return r.Rule() + " cannot be held here: " + r.Cause.Error() + "; " + r.Remedy
+	return r.Rule() + " cannot be enforced here: " + r.Cause.Error() + "; " + r.Remedy
 }
 
 // Root is the one place where cgroups are looked for.

@@ -29,8 +29,10 @@ func systemProgram(name string, args ...string) *exec.Cmd {
 	for _, folder := range []string{"/usr/bin/", "/bin/", "/run/current-system/sw/bin/"} {
 		if unix.Access(folder+name, unix.X_OK) == nil {
 			cmd := exec.Command(folder+name, args...)
-			// Ctrl-C is for the command.
-			cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", []string{}, &unix.SysProcAttr{Setsid: true}
+			// In a session of its own, so that Ctrl-C does not reach it.
+			cmd.SysProcAttr = &unix.SysProcAttr{Setsid: true}
+			cmd.Dir = "/"
+			cmd.Env = []string{}
 			return cmd
 		}
 	}
@@ -40,17 +42,25 @@ func systemProgram(name string, args ...string) *exec.Cmd {
 // makeInScope has systemd move init to a scope of its own, and delegate that.
 // The supervisor stays where it is.
 func makeInScope(mounts string, keys []Key, target Target) (_ *cgroup, err error) {
-	// systemd removes a scope as soon as it is empty, and with it the word of why
-	// the command died. So a cat waits there, until this process lets go or dies.
+	// systemd removes a scope as soon as it is empty, and with it the counters that say why the
+	// command died. So a cat waits there, until this process closes its input or dies.
 	holder := systemProgram("cat")
-	hold, err := holder.StdinPipe()
-	if err = cmp.Or(err, holder.Start()); err != nil {
+	input, err := holder.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
-	group := &cgroup{by: Systemd, giveBack: func() { _, _, _ = hold.Close(), holder.Process.Kill(), holder.Wait() }}
+	if err := holder.Start(); err != nil {
+		return nil, err
+	}
+	group := &cgroup{by: Systemd}
+	group.release = func() {
+		input.Close()
+		_ = holder.Process.Kill()
+		_ = holder.Wait()
+	}
 	defer func() {
 		if err != nil {
-			group.giveBack()
+			group.release()
 			err = fmt.Errorf("systemd gave none: %w", err)
 		}
 	}()
@@ -58,11 +68,11 @@ func makeInScope(mounts string, keys []Key, target Target) (_ *cgroup, err error
 	if err != nil {
 		return nil, err
 	}
-	group.outside = scope.child("init")
-	if err := moveAll(scope, group.outside); err != nil {
+	if err := moveAll(scope, scope.child("init")); err != nil {
 		return nil, err
 	}
-	if group.keys, err = scope.enable(keys); err != nil {
+	group.keys, err = scope.enable(keys)
+	if err != nil {
 		return nil, err
 	}
 	return group, group.create(scope, target)
@@ -76,9 +86,13 @@ func startScope(mounts, unit string, init, holder int) (folder, error) {
 	call := systemProgram("busctl", manager, fmt.Sprint("--timeout=", systemdPatience.Seconds()),
 		"call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
 		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3",
-		"PIDs", "au", "2", strconv.Itoa(init), strconv.Itoa(holder), "Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed", "0")
-	call.Env = []string{"XDG_RUNTIME_DIR=" + cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), fmt.Sprint("/run/user/", os.Geteuid()))}
-	if said, err := call.CombinedOutput(); err != nil {
+		"PIDs", "au", "2", strconv.Itoa(init), strconv.Itoa(holder),
+		"Delegate", "b", "true",
+		"CollectMode", "s", "inactive-or-failed", "0")
+	runtimeFolder := cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), fmt.Sprint("/run/user/", os.Geteuid()))
+	call.Env = []string{"XDG_RUNTIME_DIR=" + runtimeFolder}
+	said, err := call.CombinedOutput()
+	if err != nil {
 		return "", errors.New(cmp.Or(strings.TrimSpace(string(said)), err.Error()))
 	}
 	// The call only queues a job.
