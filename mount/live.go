@@ -20,7 +20,8 @@ func (p *Policy) WithGrant(grant Rule) (next *Policy, canonical string, err erro
 		return nil, "", missingGrant(m)
 	}
 	if grant.Effect == Write && p.inDraft(m.path) {
-		return nil, "", grant.Origin.Errorf("%s is in a draft, whose changes reach the host only by `carrel apply`", m.path)
+		return nil, "", grant.Origin.Errorf("%s is in a draft, whose changes reach the host only by `carrel apply`",
+			m.path)
 	}
 	if grant.Effect == Write {
 		r.writable[m.path] = true

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/carrel-sandbox/carrel/internal/policy/gitconfig"
+	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -17,12 +18,27 @@ func (r *resolver) resolveGit() error {
 		Home:    p.Home,
 		Workdir: p.Workdir,
 		Files:   p.Files,
+		Hidden:  r.hiddenPaths(),
 		Getenv:  func(name string) string { return env[name].Value },
 	})
 	r.gitFiles = result.Files
 	p.HasGitSettings = len(result.Files) > 0
 	p.warnings = append(result.Warnings, overwrittenGitVariables(r.profile.Env.Set)...)
 	return err
+}
+
+// hiddenPaths makes a trial plan, but only for a profile that needs one.
+func (r *resolver) hiddenPaths() []string {
+	if !r.profile.Git.Settings.On || len(r.profile.Filesystem.DenyRead)+len(r.policy.SecretFiles) == 0 {
+		return nil
+	}
+	var paths []string
+	for _, guard := range r.policy.Files.Plan().Guards {
+		if guard.Op == mount.Hide {
+			paths = append(paths, guard.Path)
+		}
+	}
+	return paths
 }
 
 // overwrittenGitVariables warns where two profiles each give git its settings by numbered variables. The later

@@ -99,15 +99,14 @@ func TestManyLateMatchesAreCut(t *testing.T) {
 func TestTrackedDeniedFilesAreNotCommittedAsChanged(t *testing.T) {
 	w := gitWorld(t)
 	w.needs(denialsInGrants)
-	w.sh("mkdir -p vault/deep; echo key > vault/deep/key; echo A=1 > .env; git add .; git commit -qm second; echo x > untracked")
+	w.sh("mkdir -p vault/deep; echo key > vault/deep/key; echo A=1 > .env; git add .; git commit -qm second")
 	committed := func(want string) {
 		t.Helper()
 		if got := w.sh("git diff --name-status HEAD~ HEAD"); got != want {
 			t.Errorf("the commit has %q, want %q", got, want)
 		}
 	}
-	w.run(w.gitProfile("filesystem: {deny_read: [untracked]}"), "true").want(0, "").saysNothing()
-	w.sh("rm untracked")
+	w.run(w.gitProfile("filesystem: {deny_read: [vault], read: [vault/deep]}"), "true").want(0, "").says("takes it for deleted")
 
 	folder := w.gitProfile("filesystem: {deny_read: [vault]}")
 	for _, commit := range []string{"git commit -qam more", "git add -A && git commit -qm more"} {
@@ -121,6 +120,18 @@ func TestTrackedDeniedFilesAreNotCommittedAsChanged(t *testing.T) {
 	w.sh("git update-index --skip-worktree .env")
 	w.run(file, "-c", "git add -A && git commit -qm more").want(0, "")
 	committed("M\tfile\n")
+}
+
+func TestGitPassesOverAnUntrackedDeniedFile(t *testing.T) {
+	w := gitWorld(t)
+	w.needs(denialsInGrants)
+	w.file("../home/.config/git/ignore", "*.log")
+	for _, name := range []string{".env", "sub/[a] .env ", "sub/a", "b.log"} {
+		w.file(name, "text")
+	}
+	flags := w.gitProfile("filesystem: {deny_read: ['**/*.env*']}")
+	w.run(flags, "-c", `git add -A && git status -s; git clean -n
+		git init -q /tmp/other; cd /tmp/other; touch .env b.log; git status -s`).want(0, "A  sub/a\n?? .env\n").saysNothing()
 }
 
 func TestAMoveBesideAWorkspaceFails(t *testing.T) {

@@ -22,6 +22,8 @@ type Request struct {
 	// Home is the caller's home folder. Workdir is where the command starts, which decides each includeIf.
 	Home, Workdir string
 	Files         *mount.Policy
+	// Hidden are the denied paths that lie in grants.
+	Hidden []string
 	// Getenv reads the command's environment.
 	Getenv func(name string) string
 }
@@ -64,7 +66,10 @@ func Generate(request Request) (Result, error) {
 	}
 	if profile.Settings.On {
 		g.copyIf(changesWhatIsRecorded)
-		g.copyPatterns("core.excludesfile", "ignore")
+		patterns, isCopy := g.copyPatterns("core.excludesfile", "ignore")
+		if isCopy {
+			g.ignoreHidden(patterns)
+		}
 		g.copyPatterns("core.attributesfile", "attributes")
 		g.copyDrivers()
 		g.copySigning()

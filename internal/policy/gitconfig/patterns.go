@@ -13,10 +13,10 @@ import (
 )
 
 // copyPatterns copies the caller's global ignore or attributes file, and points key to the copy. name is the file's
-// name in $XDG_CONFIG_HOME/git, where git looks if key is unset.
-func (g *generator) copyPatterns(key, name string) {
+// name in $XDG_CONFIG_HOME/git, where git looks if key is unset. isCopy is false if key names a file inside.
+func (g *generator) copyPatterns(key, name string) (text string, isCopy bool) {
 	if g.own.has(key) {
-		return
+		return "", false
 	}
 	named, isSet := g.users.last(key)
 	path := g.xdgFile(name)
@@ -26,14 +26,14 @@ func (g *generator) copyPatterns(key, name string) {
 	if !filepath.IsAbs(path) {
 		// It is empty, or a file in each repository.
 		g.set(key, path)
-		return
+		return "", path == ""
 	}
 	text, err := g.readNamedBy(named, path)
 	if err != nil {
 		g.warn("git inside does not get %s (%s): %v", path, key, err)
 	}
 	if text == "" {
-		return
+		return "", true
 	}
 	g.addFile("/git"+name, text)
 	g.set(key, private.OwnFolder+"/git"+name)
@@ -41,6 +41,7 @@ func (g *generator) copyPatterns(key, name string) {
 		g.warn("%s is granted, and git inside does not find the %s that it names; add %s to filesystem.read",
 			named.file, key, path)
 	}
+	return text, true
 }
 
 // readNamedBy reads a file of the caller's that is to be shown inside. An earlier run may have changed the setting, or

@@ -102,7 +102,7 @@ func (r *reader) includes(section git.Key, file string) bool {
 }
 
 // findGitFolder returns the canonical git folder of the working directory, or "".
-func (r *reader) findGitFolder() string {
+func (r Request) findGitFolder() string {
 	top := git.WorktreeOf(r.Workdir)
 	if top == "" {
 		return ""

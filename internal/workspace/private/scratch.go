@@ -75,7 +75,7 @@ func (f Folder) fill(plan *mount.Plan) error {
 
 // relocate returns the text of a generated file. git's settings name other such files by quoted absolute paths.
 func (f Folder) relocate(step mount.Step) string {
-	if step.Path != OwnFolder+GitConfig {
+	if !strings.HasPrefix(step.Path, OwnFolder+GitConfig) {
 		return step.Text
 	}
 	own := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(f.Own())

@@ -18,6 +18,7 @@ const maxLateMatches = 20
 type Denials struct {
 	files  *mount.Policy
 	top    string
+	steps  []mount.Step
 	report func(Finding)
 
 	// unhidden are missing paths that the backend cannot hide if they appear.
@@ -39,7 +40,7 @@ func StartDenials(files *mount.Policy, top string, plan *mount.Plan, hold Hold, 
 	if len(hidden) == 0 && !files.HasDenialGlobs() {
 		return nil
 	}
-	d := &Denials{files: files, top: top, report: report, late: map[string]bool{}}
+	d := &Denials{files: files, top: top, steps: plan.Steps, report: report, late: map[string]bool{}}
 	for _, guard := range hidden {
 		if guard.Absent && hold == Unheld {
 			d.unhidden = append(d.unhidden, guard)
@@ -107,12 +108,27 @@ func (d *Denials) reportTracked(hidden []mount.Guard) {
 		byWorktree[top][guard.Path] = guard
 	}
 	for top, guards := range byWorktree {
-		if tracked := trackedAmong(guards, top); len(tracked) > 0 {
-			d.reportf(tracked[0].Path, tracked[0].Origin, "%s is denied (%s), but git tracks it"+others(len(tracked)-1)+
-				": what is committed can still be read from the repository, and `git add -A` may fail. "+
-				"Untrack it, or mark its files with `git update-index --skip-worktree`")
+		tracked := trackedAmong(guards, top)
+		if len(tracked) == 0 {
+			continue
 		}
+		named := tracked[0]
+		effect := "`git add -A` may fail"
+		// Lost work matters more than a failed command.
+		if i := slices.IndexFunc(tracked, d.looksDeleted); i >= 0 {
+			named = tracked[i]
+			effect = "git inside takes it for deleted"
+		}
+		d.reportf(named.Path, named.Origin, "%s is denied (%s), but git tracks it"+others(len(tracked)-1)+
+			": what is committed can still be read from the repository, and "+effect+
+			". Untrack it, or mark its files with `git update-index --skip-worktree`")
 	}
+}
+
+// looksDeleted is true of a path that a draft hides, which has no step, and of a folder that can be searched.
+func (d *Denials) looksDeleted(guard mount.Guard) bool {
+	i := slices.IndexFunc(d.steps, func(step mount.Step) bool { return step.Path == guard.Path })
+	return i < 0 && !guard.Absent || i >= 0 && d.steps[i].IsFolder && !d.steps[i].Opaque
 }
 
 func others(count int) string {
