@@ -16,11 +16,12 @@ require (
 	github.com/xrash/smetrics v0.0.0-20261013231157-39c47d93efba
 	golang.org/x/net v0.64.0
 	golang.org/x/sys v0.50.0
+	golang.org/x/term v0.48.0
+	golang.org/x/text v0.44.0
 	gopkg.in/yaml.v3 v3.0.1
 )
 
 require (
 	github.com/cpuguy83/go-md2man/v2 v2.0.7 // indirect
 	github.com/russross/blackfriday/v2 v2.1.0 // indirect
-	golang.org/x/text v0.44.0 // indirect
 )

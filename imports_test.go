@@ -21,7 +21,7 @@ var layers = map[string]layer{
 		"linux/forkexec linux/hostcheck linux/landlock linux/startlimit"},
 	"profile":  {"profiles", ""},
 	"rules":    {"mount filter", "profile rules"},
-	"services": {"workspace supervisor/control supervisor/limits", "profile rules services"},
+	"services": {"workspace supervisor/control supervisor/limits supervisor/usage", "profile rules services"},
 	"contract": {"backend", "rules services"},
 	"policy":   {"policy", "profile rules services policy"},
 	// Neither of these two sees a profile or the policy, and no backend sees another.

@@ -61,6 +61,9 @@ func (d Decision) mayProceed() bool { return d.Allowed || d.askedBy != nil }
 // denyBy refuses in the name of an entry of network.deny.
 func (d Decision) denyBy(denial *rule) Decision {
 	d = d.deny(denial.String(), fmt.Sprintf("remove %q from network.deny", denial.source.Value))
+	if denial.source.Origin.Key == byRevoke {
+		d.Mend = fmt.Sprintf("run `carrel grant` with --allow %s", denial.source.Value)
+	}
 	if denial.reason != "" {
 		d.reason = denial.reason
 		d.Rule += ": " + denial.reason

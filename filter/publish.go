@@ -2,11 +2,16 @@ package filter
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
+	"slices"
+	"strings"
 
 	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 	"github.com/carrel-sandbox/carrel/filter/internal/stream"
+	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 // Publish opens the ports on the host's loopback that lead to servers inside.
@@ -24,6 +29,40 @@ func (g *Gateway) publish(ports []Published) error {
 		g.serve(listener, g.forwardInside(p.Inside))
 	}
 	return nil
+}
+
+// PublishMore opens one more port, written as in network.publish, and returns it with both of its numbers. Host
+// port 0 picks a free one. adopt runs before anyone is served, and if it fails the port is closed again.
+func (g *Gateway) PublishMore(source profiles.Publication, adopt func(Published) error) (Published, error) {
+	inside, picks := strings.CutPrefix(source.Value, "0:")
+	if picks {
+		source.Value = inside + ":" + inside // any valid host port will do for the parser
+	}
+	p, err := parsePublication(source)
+	if err != nil {
+		return p, err
+	}
+	if g.password != "" && !slices.Contains(g.rules().Loopback().Served, p.Inside) {
+		return p, errors.New("this backend fixes the ports to serve on at the start; change the profile and start again")
+	}
+	isSame := func(other Published) bool { return other.Host == p.Host && other.Inside == p.Inside }
+	if picks {
+		p.Host = 0
+	} else if slices.ContainsFunc(g.rules().published, isSame) {
+		return p, nil
+	}
+	listener, err := listenOnHost(p.Host)
+	if err != nil {
+		return p, source.Origin.Errorf("%w; choose another host port, or 0 for a free one", err)
+	}
+	p.Host = portOf(listener)
+	p.Source.Value = fmt.Sprintf("%d:%d", p.Host, p.Inside)
+	if err := adopt(p); err != nil {
+		listener.Close()
+		return p, err
+	}
+	g.serve(listener, g.forwardInside(p.Inside))
+	return p, nil
 }
 
 // listenOnHost listens on the host's loopback. Port 0 picks a free one.

@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -119,6 +120,10 @@ func (m *merger) load(s source, from Origin) error {
 	case len(m.done) >= maxFiles:
 		return from.Errorf("more than %d profiles are in use; merge some", maxFiles)
 	}
+	isGiven := len(m.open) == 0
+	if isGiven {
+		m.profile.Given = append(m.profile.Given, cmp.Or(absolute, s.preset))
+	}
 	data, err := m.read(s.preset, absolute)
 	if err != nil {
 		return from.Errorf("cannot read profile %s: %w", s, err)
@@ -129,6 +134,9 @@ func (m *merger) load(s source, from Origin) error {
 			m.done = append(m.done, identity)
 			return err
 		}
+	}
+	if isGiven && at.Folder != "" {
+		m.profile.OwnFile = absolute
 	}
 	return m.merge(identity, data, at)
 }

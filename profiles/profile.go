@@ -24,6 +24,8 @@ type Profile struct {
 	Git        Git
 	Limits     Limits
 	Log        Text
+	// Trace adds the files that the command was refused to its denials and its log.
+	Trace Switch
 	// Nested lets the command make namespaces.
 	Nested  Switch
 	Backend Text
@@ -33,6 +35,10 @@ type Profile struct {
 	Files []string
 	// Presets are the names of the built-in profiles that were read.
 	Presets []string
+	// Given are the profiles that were asked for, without those that they extend: absolute paths, and
+	// the names of presets. OwnFile is the last of them that is a file in carrel's format, if any is.
+	Given   []string
+	OwnFile string
 
 	// guessedName is the stem of the last of several files, if none of them has a name.
 	guessedName Text

@@ -74,6 +74,7 @@ func schema(p *Profile) fields {
 			"file_size": amount(&p.Limits.FileSize),
 		}),
 		"log":     location(&p.Log),
+		"trace":   boolean(&p.Trace),
 		"nested":  boolean(&p.Nested),
 		"backend": text(&p.Backend),
 		"weak":    boolean(&p.Weak),

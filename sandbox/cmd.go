@@ -36,9 +36,10 @@ type Cmd struct {
 	// command line is: signals to it go to the command for the rest of its life,
 	// and it stops when the command stops.
 	StandIn bool
-	// Warn, Events, Trace and Observe are as in Config.
+	// Warn, Events, Ask, Trace and Observe are as in Config.
 	Warn    func(text string)
 	Events  func(Event)
+	Ask     func(ctx context.Context, question Question) (allow bool)
 	Trace   bool
 	Observe func(Access)
 	// Err, if set, makes Start log a refused run and return it.
@@ -57,7 +58,7 @@ func Command(profile *profiles.Profile, name string, args ...string) *Cmd {
 func (c *Cmd) config() Config {
 	return Config{
 		Profile: c.Profile, Env: c.Env, Dir: c.Dir, Labels: c.Labels,
-		Warn: c.Warn, Events: c.Events, Trace: c.Trace, Observe: c.Observe,
+		Warn: c.Warn, Events: c.Events, Ask: c.Ask, Trace: c.Trace, Observe: c.Observe,
 		refusal: c.Err, only: c.only,
 	}
 }

@@ -26,20 +26,28 @@ func (s *Sandbox) serveControl() {
 		return
 	}
 	go s.control.Serve(control.Supervisor{
-		Describe:  s.describeAgent,
-		Footprint: s.footprint,
-		Stop:      func(grace time.Duration) { _, _ = s.Stop(grace) },
-		Grant:     func(more control.Grant) error { return s.Grant(Grant(more)) },
-		Revoke:    s.Revoke,
-		Admit:     s.walls.gateway.Admit,
+		Describe: func() control.Agent {
+			agent := s.describeAgent()
+			agent.Allow = values(s.now().Network().Allow)
+			return agent
+		},
+		Footprint:   s.footprint,
+		Stop:        func(grace time.Duration) { _, _ = s.Stop(grace) },
+		Grant:       func(more control.Grant) error { return s.Grant(Grant(more)) },
+		Revoke:      s.Revoke,
+		Admit:       s.walls.gateway.Admit,
+		Watch:       s.newWatcher,
+		Publish:     s.Publish,
+		ProfileFile: s.profileFile,
 	})
 }
 
+// describeAgent leaves out the allowed hosts, which can be many.
 func (s *Sandbox) describeAgent() control.Agent {
 	p := s.now()
 	return control.Agent{
 		Started: s.began.UTC(), Backend: s.walls.backend.Title(), Workdir: p.Workdir, Program: s.main.name(),
-		Allow: values(p.Network().Allow), Labels: s.config.Labels,
+		Labels: s.config.Labels, Activity: s.activity(),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/carrel-sandbox/carrel/filter"
@@ -67,7 +68,7 @@ func (s *Sandbox) openLog(agent, path string) error {
 		return err
 	}
 	s.logIsFile = info.Mode().IsRegular()
-	log := event.NewLog(file, agent, s.id)
+	log := event.NewLog(event.Reopening(file, s.mayReopenLog, s.warnOfOldLog), agent, s.id)
 	s.log = s.events.Subscribe(event.IsLogged, func(e event.Event) {
 		if err := log.Write(e); err != nil {
 			s.events.Fail(logError{err})
@@ -78,6 +79,18 @@ func (s *Sandbox) openLog(agent, path string) error {
 		return nil
 	}
 	return s.main.checkApartFrom(info)
+}
+
+// mayReopenLog refuses a new file that the command could have made, or linked to another.
+func (s *Sandbox) mayReopenLog() error {
+	if p := s.now(); p != nil && p.Files.BeneathWriteGrant(filepath.Dir(p.Log)) {
+		return errors.New("the command can write to its folder; keep a log that is rotated outside the write grants")
+	}
+	return nil
+}
+
+func (s *Sandbox) warnOfOldLog(cause error) {
+	s.warn("the log was rotated, but records still go to the old file: " + cause.Error())
 }
 
 // checkApartFrom refuses a log that the command could write its own records to.

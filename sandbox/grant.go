@@ -37,7 +37,7 @@ func (s *Sandbox) change(change func() error) error {
 func (s *Sandbox) Grant(more Grant) error {
 	return s.change(func() error {
 		for _, host := range more.Allow {
-			if err := s.grantHost(host); err != nil {
+			if err := s.grantHost(host, byGrant+" --allow"); err != nil {
 				return err
 			}
 		}
@@ -75,12 +75,13 @@ func (s *Sandbox) SetHosts(network profiles.Network) error {
 	})
 }
 
-func (s *Sandbox) grantHost(host string) error {
-	network, err := filter.Grant(s.now().Network(), profiles.Text{Value: host, Origin: profiles.Origin{Key: byGrant}})
+func (s *Sandbox) grantHost(host, rule string) error {
+	origin := profiles.Origin{Key: strings.TrimSuffix(rule, " --allow")}
+	network, err := filter.Grant(s.now().Network(), profiles.Text{Value: host, Origin: origin})
 	if err != nil {
 		return err
 	}
-	return s.setHosts(network, event.Event{Target: host, Allowed: true, Rule: byGrant + " --allow"})
+	return s.setHosts(network, event.Event{Target: host, Allowed: true, Rule: rule})
 }
 
 func (s *Sandbox) setHosts(network profiles.Network, change event.Event) error {

@@ -40,7 +40,7 @@ func newTracer(s *Sandbox, spec *backend.Spec) *tracer {
 // follow reports whether a command must be observed. trace is what the command itself asks for.
 func (t *tracer) follow(trace bool) bool {
 	config := &t.sandbox.config
-	if trace || config.Trace {
+	if trace || config.Trace || t.sandbox.now().Trace {
 		t.reports.Store(true)
 	} else if config.Observe == nil {
 		return false

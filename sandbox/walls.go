@@ -61,6 +61,7 @@ func (s *Sandbox) raise(w *walls) (err error) {
 	w.gateway = filter.NewGateway(p.Hosts, p.Roots, s.publishDecision)
 	w.gateway.DialAgent = s.dialAgent
 	w.gateway.Inspection = p.Inspection
+	w.gateway.OnQuestion = s.ask
 	var loopback filter.Loopback
 	if !can.IsolateLoopback {
 		loopback, err = w.gateway.ListenOnHost()

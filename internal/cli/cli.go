@@ -46,7 +46,8 @@ func newApp() *cli.App {
 		Version: version(),
 		Commands: []*cli.Command{
 			runCommand(), initCommand(), explainCommand(), checkCommand(), learnCommand(), presetsCommand(),
-			psCommand(), stopCommand(), grantCommand(), revokeCommand(), importCommand(), srtCommand(),
+			psCommand(), topCommand(), denialsCommand(),
+			stopCommand(), grantCommand(), revokeCommand(), importCommand(), srtCommand(),
 			doctorCommand(), logCommand(), schemaCommand(), completionCommand(),
 		},
 		Action:         unknownCommand,

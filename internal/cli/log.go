@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -25,6 +26,7 @@ func logCommand() *cli.Command {
 			&cli.StringFlag{Name: "name", Usage: "only the agent `NAME`"},
 			&cli.StringFlag{Name: "since", Usage: "only the last `DURATION`, such as 30m, 12h or 7d"},
 			&cli.BoolFlag{Name: "denied", Usage: "only what was denied", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "follow", Usage: "go on, and show records as they are added", DisableDefaultText: true},
 		},
 	}
 }
@@ -47,7 +49,11 @@ func showLog(c *cli.Context) error {
 	defer file.Close()
 	out := bufio.NewWriter(os.Stdout)
 	name, denied, widest := c.String("name"), c.Bool("denied"), 0
-	damaged, err := event.Scan(file, func(r event.Record) {
+	var log io.Reader = file
+	if c.Bool("follow") {
+		log = event.Follow(file, out.Flush)
+	}
+	damaged, err := event.Scan(log, func(r event.Record) {
 		if (name == "" || r.Agent == name) && !r.Time.Before(since) && (!denied || r.IsDenial()) {
 			widest = max(widest, len(r.Agent))
 			fmt.Fprintln(out, textutil.Escape(logLine(r, widest)))

@@ -2,53 +2,18 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
 	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
-	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
-
-func psCommand() *cli.Command {
-	return &cli.Command{
-		Name:   "ps",
-		Usage:  "list your running agents",
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}},
-		Action: ps,
-	}
-}
-
-func ps(c *cli.Context) error {
-	if c.Args().Present() {
-		return errors.New("write `carrel ps` or `carrel ps --json`")
-	}
-	agents, err := control.List(c.Context)
-	if err != nil {
-		return err
-	}
-	if c.Bool("json") {
-		return printJSON(agents)
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tRUN\tPID\tAGE\tBACKEND\tCOMMAND\tWORKDIR")
-	for _, a := range agents {
-		details := "stopped, or too busy to answer"
-		if a.Answers {
-			details = fmt.Sprintf("%s\t%s\t%s\t%s", time.Since(a.Started).Round(time.Second), a.Backend, textutil.Quote(a.Program), textutil.Quote(a.Workdir))
-		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", textutil.Quote(a.Name), textutil.Quote(a.Run), a.PID, details)
-	}
-	return table.Flush()
-}
 
 func stopCommand() *cli.Command {
 	return &cli.Command{
@@ -62,27 +27,6 @@ func stopCommand() *cli.Command {
 				return err
 			}
 			return line.Stop(c.Context, c.Duration("grace"))
-		},
-	}
-}
-
-func grantCommand() *cli.Command {
-	var allow, read, write repeated
-	return &cli.Command{
-		Name:      "grant",
-		Usage:     "give a running agent one more host or path",
-		ArgsUsage: "NAME",
-		Flags: []cli.Flag{
-			&cli.GenericFlag{Name: "allow", Value: &allow, Usage: "allow `HOST[:PORT]` (repeatable)"},
-			&cli.GenericFlag{Name: "read", Value: &read, Usage: "grant reading `PATH` (repeatable)"},
-			&cli.GenericFlag{Name: "write", Value: &write, Usage: "grant writing `PATH` (repeatable)"},
-		},
-		Action: func(c *cli.Context) error {
-			line, err := agentOf(c, "grant NAME --allow HOST|--read PATH|--write PATH", func() bool { return len(allow)+len(read)+len(write) > 0 })
-			if err := cmp.Or(err, makeAbsolute(read), makeAbsolute(write)); err != nil {
-				return err
-			}
-			return line.Grant(c.Context, control.Grant{Allow: allow, Read: read, Write: write})
 		},
 	}
 }

@@ -42,7 +42,13 @@ func (q *Queue) Position() Position {
 
 // DenialsSince returns the different Blocked events that have happened after a position, oldest first.
 // Each has the time of its last occurrence, and the count of all in the run.
-func (q *Queue) DenialsSince(since Position) (events []Event) {
+func (q *Queue) DenialsSince(since Position) []Event {
+	events, _ := q.NewDenials(since)
+	return events
+}
+
+// NewDenials is DenialsSince, and also returns the position to go on from.
+func (q *Queue) NewDenials(since Position) (events []Event, now Position) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	for _, d := range q.denials.recent {
@@ -50,5 +56,5 @@ func (q *Queue) DenialsSince(since Position) (events []Event) {
 			events = append(events, d.Event)
 		}
 	}
-	return events
+	return events, q.denials.last
 }

@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"slices"
+
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
@@ -28,6 +30,13 @@ func (p *Policy) WithHosts(network profiles.Network) (*Policy, error) {
 	var err error
 	next.Hosts, err = filter.Compile(next.network, p.expander.lookUp)
 	return &next, err
+}
+
+// WithPublished adds an entry to network.publish.
+func (p *Policy) WithPublished(port profiles.Publication) (*Policy, error) {
+	next := *p
+	next.network.Publish = append(slices.Clip(p.network.Publish), port)
+	return next.WithHosts(p.network)
 }
 
 // WithPath grants one more absolute path, which is taken as it is written. The addition is what must be mounted. It

@@ -51,6 +51,11 @@ type Policy struct {
 	Limits []limits.Limit
 	// Log is a canonical path, the name of a descriptor, or empty.
 	Log string
+	// Trace reports the files that are refused.
+	Trace bool
+	// Profiles and ProfileFile are the profile's Given and OwnFile.
+	Profiles    []string
+	ProfileFile string
 
 	warnings  []string
 	temporary string

@@ -25,3 +25,19 @@ func Size(bytes int64) string {
 	}
 	return fmt.Sprintf("%.1f %s", value, unit)
 }
+
+// ShortSize is Size in at most five characters, for a column.
+func ShortSize(bytes int64) string {
+	value := float64(bytes)
+	unit := "B"
+	for _, larger := range []string{"K", "M", "G", "T", "P"} {
+		if value >= 1000 {
+			value /= 1024
+			unit = larger
+		}
+	}
+	if value < 10 && unit != "B" {
+		return fmt.Sprintf("%.1f%s", value, unit)
+	}
+	return fmt.Sprintf("%.0f%s", value, unit)
+}

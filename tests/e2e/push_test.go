@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/cgi"
 	"strings"
@@ -165,7 +166,11 @@ func TestAPushIsJudgedHoweverItIsSent(t *testing.T) {
 
 func TestOnlyHTTPReachesAHostWithPushRules(t *testing.T) {
 	w := newWorld(t)
-	ssh := w.greeter("SSH-2.0-server")
+	listener, ssh := w.listen()
+	serve(listener, func(conn net.Conn) {
+		_, _ = io.WriteString(conn, "SSH-2.0-server")
+		_, _ = io.Copy(io.Discard, conn)
+	})
 	flags := w.allowing(ssh, "22", "443")
 	const hello = `"SSH-2.0-client\r\n"`
 	w.probes(flags, steps{"send connect ok.test:" + ssh + " " + hello, `"SSH-2.0-server"`})

@@ -37,6 +37,12 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	t.Parallel()
+	return newSerialWorld(t)
+}
+
+// newSerialWorld is for a test that no other may run beside.
+func newSerialWorld(t *testing.T) *world {
+	t.Helper()
 	root, err := os.MkdirTemp(scratch, "carrel-world")
 	check(t, err)
 	t.Cleanup(func() {

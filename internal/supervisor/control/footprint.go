@@ -7,10 +7,6 @@ import (
 
 // Footprint asks a run what it can reach by now. Package apart reads the answer.
 func (a Address) Footprint(ctx context.Context) (json.RawMessage, error) {
-	line, err := a.Open()
-	if err != nil {
-		return nil, err
-	}
-	answer, err := line.askOnce(ctx, request{Verb: footprint})
+	answer, err := a.request(ctx, request{Verb: footprint})
 	return answer.Footprint, err
 }

@@ -21,23 +21,29 @@ func Running() ([]Address, error) {
 
 // List describes each of this user's runs.
 func List(ctx context.Context) ([]Agent, error) {
-	const atOnce, wait = 64, 3 * time.Second
 	all, err := Running()
-	agents, failures := make([]Agent, len(all)), make([]error, len(all))
+	agents := make([]Agent, len(all))
+	failures := make([]error, len(all))
+	askEach(ctx, all, func(ctx context.Context, i int) { agents[i], failures[i] = all[i].describe(ctx) })
+	failures = slices.DeleteFunc(failures, func(err error) bool { return errors.Is(err, ErrGone) })
+	return slices.DeleteFunc(agents, func(a Agent) bool { return a.Run == "" }), errors.Join(append(failures, err)...)
+}
+
+// askEach calls ask with the index of each run, for many at once, and gives each three seconds.
+func askEach(ctx context.Context, runs []Address, ask func(ctx context.Context, i int)) {
+	const atOnce, wait = 64, 3 * time.Second
 	var asking sync.WaitGroup
 	slots := make(chan struct{}, atOnce)
-	for i, address := range all {
+	for i := range runs {
 		slots <- struct{}{}
 		asking.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, wait)
 			defer cancel()
-			agents[i], failures[i] = address.describe(ctx)
+			ask(ctx, i)
 			<-slots
 		})
 	}
 	asking.Wait()
-	failures = slices.DeleteFunc(failures, func(err error) bool { return errors.Is(err, ErrGone) })
-	return slices.DeleteFunc(agents, func(a Agent) bool { return a.Run == "" }), errors.Join(append(failures, err)...)
 }
 
 func (a Address) describe(ctx context.Context) (Agent, error) {

@@ -24,6 +24,9 @@ type Agent struct {
 	// Allow is the host rules in force.
 	Allow  []string          `json:"allow"`
 	Labels map[string]string `json:"labels,omitempty"`
+
+	Activity
+	Usage
 }
 
 // Grant is what to add to a sandbox.
@@ -32,12 +35,15 @@ type Grant struct{ Allow, Read, Write []string }
 type verb string
 
 const (
-	describe  verb = "describe"
-	stop      verb = "stop"
-	grant     verb = "grant"
-	revoke    verb = "revoke"
-	dial      verb = "dial"
-	footprint verb = "footprint"
+	describe    verb = "describe"
+	stop        verb = "stop"
+	grant       verb = "grant"
+	revoke      verb = "revoke"
+	dial        verb = "dial"
+	footprint   verb = "footprint"
+	watch       verb = "watch"
+	publish     verb = "publish"
+	profileFile verb = "profile file"
 )
 
 type request struct {
@@ -50,6 +56,7 @@ type request struct {
 	Grace  time.Duration `json:",omitempty"`
 	Caller string        `json:",omitempty"`
 	Port   uint16        `json:",omitempty"`
+	Ports  string        `json:",omitempty"`
 }
 
 type reply struct {
@@ -57,6 +64,9 @@ type reply struct {
 	NotAccepted bool            `json:",omitempty"`
 	Agent       Agent           `json:",omitzero"`
 	Footprint   json.RawMessage `json:",omitempty"`
+	Update      *Update         `json:",omitempty"`
+	Port        uint16          `json:",omitempty"`
+	Path        string          `json:",omitempty"`
 }
 
 const (

@@ -23,10 +23,18 @@ type Supervisor struct {
 	Grant  func(Grant) error
 	Revoke func(hosts ...string) error
 	Admit  func(caller string, port uint16) (*net.TCPConn, error)
+	Watch  func() Watcher
+	// Publish returns the host's port.
+	Publish func(ports string) (uint16, error)
+	// ProfileFile returns the file that grants are saved to.
+	ProfileFile func() (string, error)
 }
 
 // Server is one run's socket.
-type Server struct{ listener *net.UnixListener }
+type Server struct {
+	listener *net.UnixListener
+	watchers watchers
+}
 
 // Listen makes the run known. Callers wait until Serve.
 func Listen(at Address) (*Server, error) {
@@ -37,7 +45,7 @@ func Listen(at Address) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the control socket: %w", err)
 	}
-	return &Server{listener}, nil
+	return &Server{listener: listener, watchers: watchers{ending: make(chan struct{})}}, nil
 }
 
 // Serve answers until Close.
@@ -51,15 +59,18 @@ func (s *Server) Serve(supervisor Supervisor) {
 		} else if _, err := peerOf(conn); err != nil {
 			conn.Close()
 		} else {
-			go supervisor.answer(conn)
+			go supervisor.answer(conn, &s.watchers)
 		}
 	}
 }
 
-// Close takes no more callers.
-func (s *Server) Close() { s.listener.Close() }
+// Close takes no more callers, and sends those that watch their last update.
+func (s *Server) Close() {
+	s.listener.Close()
+	s.watchers.finish()
+}
 
-func (s Supervisor) answer(conn *net.UnixConn) {
+func (s Supervisor) answer(conn *net.UnixConn, watchers *watchers) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	var asked request
@@ -79,6 +90,14 @@ func (s Supervisor) answer(conn *net.UnixConn) {
 		// First, as this process may end with the run.
 		send(conn, reply{}, nil)
 		s.Stop(asked.Grace)
+	case watch:
+		watchers.serve(conn, s.Watch)
+	case publish:
+		port, err := s.Publish(asked.Ports)
+		send(conn, reply{Port: port, Error: outcome(err).Error}, nil)
+	case profileFile:
+		path, err := s.ProfileFile()
+		send(conn, reply{Path: path, Error: outcome(err).Error}, nil)
 	case dial:
 		s.admit(conn, asked)
 	default:

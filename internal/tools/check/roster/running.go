@@ -11,6 +11,16 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 )
 
+// FootprintOf asks a run what it can reach by now.
+func FootprintOf(ctx context.Context, run control.Address) (f footprint.Footprint, err error) {
+	answer, err := run.Footprint(ctx)
+	if err == nil {
+		err = json.Unmarshal(answer, &f)
+	}
+	f.Run = run.Run
+	return f, err
+}
+
 // AddRunning adds this user's running sandboxes. One that does not answer is
 // invalid, since nothing says that it is apart.
 func (r *Roster) AddRunning(ctx context.Context) error {
@@ -25,17 +35,12 @@ func (r *Roster) AddRunning(ctx context.Context) error {
 		asking.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, wait)
 			defer cancel()
-			answer, err := run.Footprint(ctx)
-			failures[i] = err
-			if err == nil {
-				failures[i] = json.Unmarshal(answer, &footprints[i])
-			}
+			footprints[i], failures[i] = FootprintOf(ctx, run)
 			<-slots
 		})
 	}
 	asking.Wait()
 	for i, run := range runs {
-		footprints[i].Run = run.Run
 		if failures[i] == nil {
 			r.Agents = append(r.Agents, footprints[i])
 		} else if !errors.Is(failures[i], control.ErrGone) {
