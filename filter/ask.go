@@ -77,10 +77,15 @@ func (g *Gateway) Questions() (all []Question) {
 	return all
 }
 
-// Refuse answers no to the connections that wait for a Question's target. A later connection asks again.
-func (g *Gateway) Refuse(target string) {
-	g.questions.endWhere(errors.New("the answer was no"), func(q *openQuestion) bool { return q.Target == target })
+// Refuse answers no to the connections that wait for a Question's target. A later connection
+// asks again. The refusals carry reason, if there is one, as they do a text of network.deny_reasons.
+func (g *Gateway) Refuse(target, reason string) {
+	g.questions.endWhere(answeredNo{clip(reason)}, func(q *openQuestion) bool { return q.Target == target })
 }
+
+type answeredNo struct{ reason string }
+
+func (answeredNo) Error() string { return "the answer was no" }
 
 func (all *questions) endWhere(cause error, matches func(*openQuestion) bool) {
 	all.mutex.Lock()
@@ -110,7 +115,8 @@ func (g *Gateway) awaitAnswer(t endpoint.Target, decide func(*Rules) Decision) (
 			err = errors.New("the sandbox ended before an answer came")
 		}
 		if !errors.Is(err, errRulesChanged) {
-			return d.deny(fmt.Sprintf("%s: %v", d.askedBy, err), d.Mend), rules
+			no, _ := errors.AsType[answeredNo](err)
+			return d.deny(fmt.Sprintf("%s: %v", d.askedBy, err), d.Mend).withReason(no.reason), rules
 		}
 	}
 }

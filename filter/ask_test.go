@@ -100,9 +100,9 @@ func TestEachKindOfAnswer(t *testing.T) {
 		a.use(Revoke(a.network, "no.test:443"))
 		a.want(revoked, byRevoke)
 		a.want(a.connect("no.test:443"), byRevoke)
-		a.Refuse("once.test:443")
+		a.Refuse("once.test:443", "use the mirror")
 		synctest.Wait()
-		a.want(refused, "the answer was no")
+		a.want(refused, "the answer was no: use the mirror")
 		a.want(ignored, "waiting")
 		time.Sleep(defaultAskTimeout)
 		synctest.Wait()
@@ -131,7 +131,7 @@ func TestQuestionsAreBounded(t *testing.T) {
 		}
 		a.want(a.connect("n0.test:443"), "512 connections are waiting already")
 		a.want(a.connect("ok.test:443"), "connected")
-		a.Refuse("n0.test:443")
+		a.Refuse("n0.test:443", "")
 		a.want(a.connect("more.test:443"), "waiting")
 	})
 }

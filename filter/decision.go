@@ -31,7 +31,7 @@ type Decision struct {
 	// Mend is the remedy: what would allow a denied target, if anything would.
 	Mend string
 
-	// reason is the profile's own text for a refusal, which ends Rule.
+	// reason is the operator's own text for a refusal, which ends Rule.
 	reason string
 	// askedBy is the entry of network.ask by which the target, though not allowed yet, may wait for an answer.
 	askedBy *rule
@@ -64,9 +64,13 @@ func (d Decision) denyBy(denial *rule) Decision {
 	if denial.source.Origin.Key == byRevoke {
 		d.Mend = fmt.Sprintf("run `carrel grant` with --allow %s", denial.source.Value)
 	}
-	if denial.reason != "" {
-		d.reason = denial.reason
-		d.Rule += ": " + denial.reason
+	return d.withReason(denial.reason)
+}
+
+func (d Decision) withReason(reason string) Decision {
+	if reason != "" {
+		d.reason = reason
+		d.Rule += ": " + reason
 	}
 	return d
 }

@@ -19,6 +19,15 @@ type Question struct {
 	Deadline time.Time
 }
 
+// Answer settles a Question.
+type Answer struct {
+	// Allow allows the host and port for the rest of the run. Otherwise the
+	// connections that wait are refused, and a later one asks again.
+	Allow bool
+	// Reason, if set, is shown with a refusal: to the client inside, and in the log.
+	Reason string
+}
+
 const (
 	byAnswer = "the answer to network.ask"
 	// maxAnswers bounds the rules that an agent can add by asking a callback which always says yes.
@@ -40,19 +49,19 @@ func (s *Sandbox) ask(ctx context.Context, q filter.Question) {
 	if s.config.Ask == nil {
 		return
 	}
-	allowed := s.config.Ask(ctx, Question{q.Target, q.Rule, q.Deadline})
+	answer := s.config.Ask(ctx, Question{q.Target, q.Rule, q.Deadline})
 	err := s.change(func() error {
 		// An answer that comes after the timeout, or after an operator's, must not undo that.
 		if ctx.Err() != nil {
 			return nil
 		}
-		if !allowed {
-			s.walls.gateway.Refuse(q.Target)
+		if !answer.Allow {
+			s.walls.gateway.Refuse(q.Target, answer.Reason)
 			return nil
 		}
 		err := s.allowAsked(q.Target)
 		if err != nil {
-			s.walls.gateway.Refuse(q.Target)
+			s.walls.gateway.Refuse(q.Target, "")
 		}
 		return err
 	})

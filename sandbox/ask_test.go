@@ -28,7 +28,7 @@ func TestACallbackAnswersQuestions(t *testing.T) {
 	cmd := sandbox.Command(p, "sh", "-c", fmt.Sprintf(script, port))
 	var mutex sync.Mutex
 	var asked []string
-	cmd.Ask = func(ctx context.Context, q sandbox.Question) bool {
+	cmd.Ask = func(ctx context.Context, q sandbox.Question) sandbox.Answer {
 		name := strings.TrimSuffix(q.Target, ".test"+port)
 		mutex.Lock()
 		asked = append(asked, name)
@@ -40,7 +40,7 @@ func TestACallbackAnswersQuestions(t *testing.T) {
 			}
 			<-ctx.Done()
 		}
-		return name != "no"
+		return sandbox.Answer{Allow: name != "no"}
 	}
 	output, _, err := cmd.Output(t.Context())
 	if want := "200 200 403 403 403 403 "; err != nil || string(output) != want {

@@ -39,7 +39,7 @@ type Cmd struct {
 	// Warn, Events, Ask, Trace and Observe are as in Config.
 	Warn    func(text string)
 	Events  func(Event)
-	Ask     func(ctx context.Context, question Question) (allow bool)
+	Ask     func(ctx context.Context, question Question) Answer
 	Trace   bool
 	Observe func(Access)
 	// Err, if set, makes Start log a refused run and return it.

@@ -36,10 +36,9 @@ type Config struct {
 	// Each of these two is called from one goroutine at a time, and nothing inside waits
 	// for it. It may call any method but Stop and Wait, which wait for it to return.
 	Events func(Event)
-	// Ask, if set, answers the questions of network.ask, each on a goroutine of its own. True allows the host and port
-	// for the rest of the run. False refuses the connections that wait, and a later one asks again. ctx ends when the
+	// Ask, if set, answers the questions of network.ask, each on a goroutine of its own. ctx ends when the
 	// question does: at its deadline, by Grant or Revoke, or with the sandbox. An answer after that is ignored.
-	Ask func(ctx context.Context, question Question) (allow bool)
+	Ask func(ctx context.Context, question Question) Answer
 	// Trace adds the files that commands were refused to the log and to each Result.
 	Trace bool
 	// Observe, if set, hears of each access before it is made, from many goroutines.
