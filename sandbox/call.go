@@ -48,8 +48,8 @@ type call struct {
 	program string
 	// since is where the call's denials start.
 	since event.Position
-	// release lets the sandbox be idle again.
-	release func()
+	// release lets the sandbox be idle again, and done lets it end.
+	release, done func()
 
 	// killing is held while the call is being killed. After exited, what it left in the background is not.
 	killing   sync.Mutex
@@ -67,13 +67,14 @@ func (l limitReached) Error() string { return "the command went over its limit o
 
 // newCall prepares a command. If it succeeds, either start fails or finish must be called.
 func (s *Sandbox) newCall(request callRequest) (*call, error) {
-	c := &call{sandbox: s, request: request, since: s.events.Position()}
+	c := &call{sandbox: s, id: s.calls.lastID.Add(1), request: request, since: s.events.Position()}
 	var err error
 	c.release, err = s.calls.use()
 	if err != nil {
 		return nil, err
 	}
-	if err := s.calls.add(c); err != nil {
+	c.done, err = s.calls.hold()
+	if err != nil {
 		c.release()
 		return nil, err
 	}
@@ -97,7 +98,7 @@ func (c *call) prepare() error {
 	if err != nil {
 		return err
 	}
-	c.lookup = program.Lookup{Policy: s.now(), Dir: dir, Path: env["PATH"].Value}
+	c.lookup = program.Lookup{Policy: s.now(), Dir: dir, Path: env["PATH"].Value, Inside: s.modeInside}
 	var notice string
 	c.program, notice, err = c.lookup.Find(c.request.args[0])
 	if err != nil {
@@ -109,6 +110,9 @@ func (c *call) prepare() error {
 		Foreground: c.request.foreground, Observed: s.walls.tracer.follow(c.request.trace),
 		BeforeExec: s.walls.admit(c.id),
 	})
+	if errors.Is(err, backend.ErrDead) {
+		return errEnded
+	}
 	if err == nil {
 		c.Process = process
 	}
@@ -150,6 +154,9 @@ func (c *call) start(ctx context.Context) error {
 		c.stopKillers = append(c.stopKillers, timer.Stop)
 	}
 	err := c.Process.Start()
+	if errors.Is(err, backend.ErrDead) {
+		err = errEnded
+	}
 	if refused, ok := errors.AsType[backend.ExecError](err); ok {
 		err = c.lookup.ExplainExec(c.program, refused.Errno)
 	}
@@ -202,6 +209,6 @@ func (c *call) close() {
 	if c.Process != nil {
 		c.Process.Close()
 	}
-	c.sandbox.calls.remove(c)
+	c.done()
 	c.release()
 }

@@ -1,9 +1,11 @@
 package sandbox
 
 import (
+	"context"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,11 +13,13 @@ import (
 type calls struct {
 	// running counts the calls whose result is not yet known.
 	running sync.WaitGroup
+	lastID  atomic.Uint64
+	// closing ends when the sandbox takes no more calls.
+	closing      context.Context
+	startClosing context.CancelFunc
 
 	mutex  sync.Mutex
 	isOpen bool
-	lastID uint64
-	byID   map[uint64]*call
 	// users counts the calls and file calls that keep the sandbox from being idle.
 	users     int
 	idleAfter time.Duration
@@ -28,7 +32,7 @@ func (c *calls) open(s *Sandbox) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.isOpen = true
-	c.byID = map[uint64]*call{}
+	c.closing, c.startClosing = context.WithCancel(context.Background())
 	c.idleAfter = s.config.Idle
 	if c.idleAfter > 0 {
 		const grace = 5 * time.Second
@@ -53,6 +57,9 @@ func (c *calls) close() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.isOpen = false
+	if c.startClosing != nil {
+		c.startClosing()
+	}
 	if c.idleTimer != nil {
 		c.idleTimer.Stop()
 	}
@@ -79,25 +86,15 @@ func (c *calls) use() (done func(), err error) {
 	}), nil
 }
 
-// add gives a call its id.
-func (c *calls) add(newCall *call) error {
+// hold keeps the sandbox's Wait from returning until done is called.
+func (c *calls) hold() (done func(), err error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if !c.isOpen {
-		return errEnded
+		return nil, errEnded
 	}
-	c.lastID++
-	newCall.id = c.lastID
-	c.byID[newCall.id] = newCall
 	c.running.Add(1)
-	return nil
-}
-
-func (c *calls) remove(ended *call) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	delete(c.byID, ended.id)
-	c.running.Done()
+	return sync.OnceFunc(c.running.Done), nil
 }
 
 // maxLeftovers bounds the descriptors that a sandbox keeps for its background processes. The oldest is closed first.

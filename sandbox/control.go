@@ -36,6 +36,7 @@ func (s *Sandbox) serveControl() {
 		Grant:       func(more control.Grant) error { return s.Grant(Grant(more)) },
 		Revoke:      s.Revoke,
 		Admit:       s.walls.gateway.Admit,
+		Session:     s.serveSession,
 		Watch:       s.newWatcher,
 		Publish:     s.Publish,
 		ProfileFile: s.profileFile,

@@ -101,6 +101,9 @@ func (c *Config) resolve() ([]*backend.Backend, *policy.Policy, error) {
 	resolve := policy.Resolve
 	if c.stays {
 		resolve = policy.ResolveStaying
+		if err := policy.CreateWorkdir(c.Profile, c.caller(), systemOf(choices[0])); err != nil {
+			return nil, nil, err
+		}
 	}
 	p, err := resolve(c.Profile, c.caller(), systemOf(choices[0]))
 	return choices, p, err

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"errors"
 	"os"
 	"syscall"
 
@@ -66,3 +67,6 @@ type Handles struct {
 	// Init is the pid of the process that commands are forked from, or 0 if there is none.
 	Init int
 }
+
+// ErrDead is wrapped by the error of a call that comes after the sandbox has ended.
+var ErrDead = errors.New("the sandbox has ended")

@@ -13,7 +13,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/carrel-sandbox/carrel/internal/textutil"
-	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
 // Main runs the command line, and does not return.
@@ -29,7 +28,7 @@ func Main() {
 		os.Exit(int(status))
 	} else if err != nil {
 		say(err.Error())
-		os.Exit(sandbox.Status(err))
+		os.Exit(statusOf(err))
 	}
 	os.Exit(0)
 }
@@ -45,7 +44,8 @@ func newApp() *cli.App {
 		Usage:   "run a command that sees only the listed paths and reaches only the listed hosts",
 		Version: version(),
 		Commands: []*cli.Command{
-			runCommand(), initCommand(), explainCommand(), checkCommand(), learnCommand(), presetsCommand(),
+			runCommand(), startCommand(), execCommand(), cpCommand(), serveCommand(),
+			initCommand(), explainCommand(), checkCommand(), learnCommand(), presetsCommand(),
 			psCommand(), topCommand(), denialsCommand(),
 			stopCommand(), grantCommand(), revokeCommand(), importCommand(), srtCommand(),
 			doctorCommand(), logCommand(), schemaCommand(), completionCommand(),

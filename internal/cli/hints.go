@@ -10,8 +10,8 @@ import (
 // report says what the user could not see from the command's own output.
 func report(result sandbox.Result) {
 	var lines []string
-	if lost := result.Discarded; len(lost) > 0 {
-		lines = append(lines, "lost with the throw-away home: "+some(lost)+"; write to a granted folder instead")
+	if len(result.Discarded) > 0 {
+		lines = append(lines, lostWithHome(some(result.Discarded)))
 	}
 	if result.ExitCode != 0 {
 		lines = append(lines, hints(result.Denials)...)
@@ -19,6 +19,10 @@ func report(result sandbox.Result) {
 	for _, line := range lines {
 		say(line)
 	}
+}
+
+func lostWithHome(files string) string {
+	return "lost with the throw-away home: " + files + "; write to a granted folder instead"
 }
 
 const maxHints = 5

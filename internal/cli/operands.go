@@ -9,7 +9,16 @@ import (
 
 // operands returns the arguments that are not flags, and reads the flags that
 // follow them, which package cli leaves alone.
-func operands(c *cli.Context) ([]string, error) {
+func operands(c *cli.Context) (words []string, err error) {
+	for rest := c.Args().Slice(); len(rest) > 0 && err == nil; {
+		words = append(words, rest[0])
+		rest, err = readFlags(c, rest[1:])
+	}
+	return words, err
+}
+
+// readFlags reads the command's flags at the start of some words, and returns the rest.
+func readFlags(c *cli.Context, words []string) ([]string, error) {
 	late := flag.NewFlagSet("", flag.ContinueOnError)
 	late.SetOutput(io.Discard)
 	for _, known := range c.Command.Flags {
@@ -22,12 +31,8 @@ func operands(c *cli.Context) ([]string, error) {
 			}
 		}
 	}
-	var words []string
-	for rest := c.Args().Slice(); len(rest) > 0; rest = late.Args() {
-		words = append(words, rest[0])
-		if err := late.Parse(rest[1:]); err != nil {
-			return nil, usageError(c, err, true)
-		}
+	if err := late.Parse(words); err != nil {
+		return nil, usageError(c, err, true)
 	}
-	return words, nil
+	return late.Args(), nil
 }

@@ -14,8 +14,45 @@ import (
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
-type runFlags struct {
+// sandboxFlags are those that run and start share.
+type sandboxFlags struct {
 	profileFlags
+	labels repeated
+}
+
+func (f *sandboxFlags) flags() []cli.Flag {
+	return append(f.profileFlags.flags(),
+		&cli.StringFlag{Name: "backend", Usage: "build the sandbox with `BACKEND`: auto, native, bwrap, landlock or seatbelt"},
+		&cli.BoolFlag{Name: "weak", Usage: "accept a weak backend's losses", DisableDefaultText: true},
+		&cli.StringFlag{Name: "log", Usage: "append every decision to `FILE`, or to /dev/fd/N"},
+		&cli.GenericFlag{Name: "label", Value: &f.labels, Usage: "label the agent `KEY=VALUE`, for ps and stop (repeatable)"},
+		&cli.BoolFlag{Name: "trace", Usage: "add refused files to the log, and to the hint after a failure", DisableDefaultText: true},
+		&cli.BoolFlag{Name: "quiet", Usage: "say nothing but errors", DisableDefaultText: true},
+		&cli.BoolFlag{Name: "dry-run", Usage: "print the sandbox and run nothing", DisableDefaultText: true},
+	)
+}
+
+// command returns a Cmd with no arguments yet. A bad flag or profile is its Err.
+func (f *sandboxFlags) command(c *cli.Context) *sandbox.Cmd {
+	cmd := &sandbox.Cmd{Trace: c.Bool("trace")}
+	if !c.Bool("quiet") {
+		cmd.Warn = say
+	}
+	var profileErr, labelsErr error
+	cmd.Profile, profileErr = f.load(c)
+	cmd.Labels, labelsErr = parseLabels(f.labels)
+	cmd.Err = cmp.Or(profileErr, labelsErr)
+	return cmd
+}
+
+func describe(cmd *sandbox.Cmd) error {
+	text, err := cmd.Describe()
+	fmt.Print(text)
+	return err
+}
+
+type runFlags struct {
+	sandboxFlags
 	keep repeated
 }
 
@@ -28,31 +65,29 @@ func runCommand() *cli.Command {
 		Action:    f.run,
 		Flags: append(f.flags(),
 			&cli.StringFlag{Name: "c", Usage: "run `SHELL_STRING` with sh"},
-			&cli.StringFlag{Name: "backend", Usage: "build the sandbox with `BACKEND`: auto, native, bwrap, landlock or seatbelt"},
-			&cli.BoolFlag{Name: "weak", Usage: "accept a weak backend's losses", DisableDefaultText: true},
-			&cli.StringFlag{Name: "log", Usage: "append every decision to `FILE`, or to /dev/fd/N"},
 			&cli.GenericFlag{Name: "keep-fd", Value: &f.keep, Usage: "pass descriptor `N` to the command (repeatable)"},
-			&cli.BoolFlag{Name: "trace", Usage: "add refused files to the log, and to the hint after a failure", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "quiet", Usage: "say nothing but errors", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "dry-run", Usage: "print the sandbox and run nothing", DisableDefaultText: true},
 		),
 	}
 }
 
-func (f *runFlags) run(c *cli.Context) error {
-	cmd := &sandbox.Cmd{Args: c.Args().Slice(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, StandIn: true, Trace: c.Bool("trace")}
+// withShell puts sh in front of the arguments, if there is a flag -c.
+func withShell(c *cli.Context, args []string) []string {
 	if c.IsSet("c") {
-		cmd.Args = append([]string{"/bin/sh", "-c", c.String("c")}, cmd.Args...)
+		return append([]string{"/bin/sh", "-c", c.String("c")}, args...)
 	}
-	if !c.Bool("quiet") {
-		cmd.Warn = say
-	}
-	cmd.Profile, cmd.Err = f.load(c)
+	return args
+}
+
+func (f *runFlags) run(c *cli.Context) error {
+	cmd := f.command(c)
+	cmd.Args = withShell(c, c.Args().Slice())
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
+	cmd.StandIn = true
 	cmd.Err = cmp.Or(cmd.Err, f.keepFiles(cmd))
 	if c.Bool("dry-run") {
-		text, err := cmd.Describe()
-		fmt.Print(text)
-		return err
+		return describe(cmd)
 	}
 	if len(cmd.Args) == 0 {
 		return cmp.Or(cmd.Err, errors.New("no command given; write `carrel run COMMAND`, or `carrel run -c STRING`"))

@@ -7,29 +7,12 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 )
-
-func stopCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "stop",
-		Usage:     "end a running agent, and wait until it is gone",
-		ArgsUsage: "NAME",
-		Flags:     []cli.Flag{&cli.DurationFlag{Name: "grace", Value: 5 * time.Second, Usage: "kill what is left `DURATION` after SIGTERM"}},
-		Action: func(c *cli.Context) error {
-			line, err := agentOf(c, "stop NAME", func() bool { return true })
-			if err != nil {
-				return err
-			}
-			return line.Stop(c.Context, c.Duration("grace"))
-		},
-	}
-}
 
 func revokeCommand() *cli.Command {
 	var allow repeated

@@ -12,7 +12,6 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
-	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
 )
 
 // This file implements backend.Files. A process under the sandbox's walls looks each path
@@ -52,7 +51,7 @@ func pathError(operation, name string, err error) error {
 	if failure, ok := errors.AsType[*sys.Error](err); ok {
 		err = failure.Errno
 	} else if errors.Is(err, io.EOF) {
-		err = pid1.ErrDead
+		err = backend.ErrDead
 	}
 	if err == nil {
 		return nil

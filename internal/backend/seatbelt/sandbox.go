@@ -76,7 +76,7 @@ func (s *sandbox) adopt(p *process, start func() (pid int, err error)) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.processes == nil {
-		return errors.New("the sandbox has ended")
+		return backend.ErrDead
 	}
 	keeper, err := start()
 	if err != nil {

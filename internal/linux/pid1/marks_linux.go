@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
 )
@@ -50,7 +51,7 @@ func (i *Init) SpawnMarked(id uint64, list *forkexec.List) (*Child, error) {
 	defer i.spawning.Unlock()
 	select {
 	case <-i.dead:
-		return nil, ErrDead
+		return nil, backend.ErrDead
 	default:
 	}
 	if !i.everMarked.Load() {

@@ -85,9 +85,6 @@ func (p *Parent) newChild() (*Child, error) {
 	return c, nil
 }
 
-// ErrDead says that the sandbox has ended.
-var ErrDead = errors.New("the sandbox has ended")
-
 // Spawn returns once the process has forked. The fork runs list, which forkexec.NewSpawnList made.
 func (p *Parent) Spawn(list *forkexec.List, flags child.Flags) (*Child, error) {
 	c, err := p.newChild()
@@ -97,7 +94,7 @@ func (p *Parent) Spawn(list *forkexec.List, flags child.Flags) (*Child, error) {
 	defer close(c.forked)
 	c.Conn, c.Launch, err = p.Conn.Spawn(child.Request{Command: c.number, Flags: flags}, list)
 	if errors.Is(err, io.EOF) {
-		err = ErrDead
+		err = backend.ErrDead
 	}
 	if err != nil {
 		p.childAfter(c.number, backend.Killed)
@@ -116,19 +113,7 @@ func (p *Parent) SetForeground(c *Child) {
 }
 
 // WakeOnChange makes the kernel send SIGCONT to this process when the parent next reports an event.
-func (p *Parent) WakeOnChange(on bool) {
-	flags := unix.O_NONBLOCK
-	if on {
-		flags |= unix.O_ASYNC
-	}
-	// At worst the job stays stopped until its shell continues it.
-	_ = fsutil.WithFD(p.events, func(fd int) error {
-		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETOWN, unix.Getpid())
-		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGCONT))
-		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
-		return err
-	})
-}
+func (p *Parent) WakeOnChange(on bool) { fsutil.ContinueOnInput(p.events, on) }
 
 // Child is a process that a Parent has forked.
 type Child struct {

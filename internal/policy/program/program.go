@@ -39,6 +39,37 @@ type Lookup struct {
 	Dir string
 	// Path is the command's PATH. If empty, it is the policy's.
 	Path string
+	// Inside, if set, returns the mode of the file that a path leads to in a running sandbox.
+	// Earlier commands may have put programs there that the host does not have.
+	Inside func(path string) (fs.FileMode, error)
+}
+
+// isOwn reports whether the sandbox's file at a path may be another than the host's.
+func (l Lookup) isOwn(path string) bool {
+	return l.Inside != nil && (!l.readable(path) || l.Policy.Files.Write(l.absolute(path)).Overlaid)
+}
+
+// modeOnHost and modeInside return ModeIrregular if there is no such file.
+func (l Lookup) modeOnHost(path string) fs.FileMode {
+	info, err := os.Stat(l.absolute(path))
+	if err != nil {
+		return fs.ModeIrregular
+	}
+	return info.Mode()
+}
+
+func (l Lookup) modeInside(path string) fs.FileMode {
+	if l.isOwn(path) {
+		mode, err := l.Inside(l.absolute(path))
+		if err != nil {
+			return fs.ModeIrregular
+		}
+		return mode
+	}
+	if mode := l.modeOnHost(path); mode != fs.ModeIrregular && l.readable(path) {
+		return mode
+	}
+	return fs.ModeIrregular
 }
 
 // Find returns the file that name stands for. notice is set if the caller's own shell would have run another file.
@@ -46,9 +77,9 @@ func (l Lookup) Find(name string) (program, notice string, err error) {
 	if strings.Contains(name, "/") {
 		return name, "", nil
 	}
-	outside := l.search(name, l.Policy.Caller.Path(), func(string) bool { return true })
+	outside := l.search(name, l.Policy.Caller.Path(), l.modeOnHost)
 	isHidden := outside != "" && !l.readable(outside)
-	program = l.search(name, filepath.SplitList(cmp.Or(l.Path, l.Policy.Path)), l.readable)
+	program = l.search(name, filepath.SplitList(cmp.Or(l.Path, l.Policy.Path)), l.modeInside)
 	switch {
 	case program != "" && isHidden:
 		return program, fmt.Sprintf("running %s, because %s", program, l.whyHidden(outside)), nil
@@ -61,15 +92,15 @@ func (l Lookup) Find(name string) (program, notice string, err error) {
 }
 
 // search falls back on a file that is not executable, so that the kernel reports that.
-func (l Lookup) search(name string, folders []string, visible func(path string) bool) string {
+func (l Lookup) search(name string, folders []string, modeOf func(path string) fs.FileMode) string {
 	fallback := ""
 	for _, folder := range folders {
 		candidate := fsutil.Join(cmp.Or(folder, "."), name)
-		info, err := os.Stat(l.absolute(candidate))
-		if err != nil || info.IsDir() || !visible(candidate) {
+		mode := modeOf(candidate)
+		if mode == fs.ModeIrregular || mode.IsDir() {
 			continue
 		}
-		if info.Mode()&0o111 != 0 {
+		if mode&0o111 != 0 {
 			return candidate
 		}
 		fallback = cmp.Or(fallback, candidate)
@@ -109,6 +140,12 @@ func (l Lookup) whyHidden(path string) string {
 // ExplainExec turns the kernel's refusal to execute a program into its likely cause. errno alone does not tell:
 // some backends give EACCES or EPERM for a file that others make absent.
 func (l Lookup) ExplainExec(program string, errno syscall.Errno) error {
+	if l.isOwn(program) && l.modeInside(program) != fs.ModeIrregular {
+		if errno == syscall.ENOENT {
+			return notFound(program, "its interpreter or its loader does not exist inside")
+		}
+		return cannotExecute(program, errno)
+	}
 	_, err := os.Stat(l.absolute(program))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return notFound(program, errors.Unwrap(err).Error())
@@ -128,6 +165,10 @@ func (l Lookup) ExplainExec(program string, errno syscall.Errno) error {
 		return notFound(program, "its loader is not granted; set filesystem.system, "+
 			"or add the loader to filesystem.read")
 	}
+	return cannotExecute(program, errno)
+}
+
+func cannotExecute(program string, errno syscall.Errno) error {
 	return failure{ErrNotExecutable, fmt.Sprintf("%s: cannot execute: %v", program, errno)}
 }
 

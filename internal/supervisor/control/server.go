@@ -24,6 +24,8 @@ type Supervisor struct {
 	Revoke func(hosts ...string) error
 	Admit  func(caller string, port uint16) (*net.TCPConn, error)
 	Watch  func() Watcher
+	// Session returns when the longer exchange is over.
+	Session func(*net.UnixConn)
 	// Publish returns the host's port.
 	Publish func(ports string) (uint16, error)
 	// ProfileFile returns the file that grants are saved to.
@@ -98,6 +100,8 @@ func (s Supervisor) answer(conn *net.UnixConn, watchers *watchers) {
 	case profileFile:
 		path, err := s.ProfileFile()
 		send(conn, reply{Path: path, Error: outcome(err).Error}, nil)
+	case session:
+		s.startSession(conn)
 	case dial:
 		s.admit(conn, asked)
 	default:
