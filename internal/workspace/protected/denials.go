@@ -138,7 +138,7 @@ func others(count int) string {
 	return fmt.Sprintf(" and %d more of the denied paths", count)
 }
 
-// trackedAmong returns the guards at or beneath which the index of a working tree has an entry. It removes them from guards.
+// trackedAmong takes out of guards, and returns, those at or beneath which a working tree's index has an entry.
 func trackedAmong(guards map[string]mount.Guard, top string) []mount.Guard {
 	names, _ := git.Tracked(top) // git cannot use an index that cannot be read
 	slices.Sort(names)
