@@ -15,6 +15,8 @@ type Addition struct {
 	Tree *Plan
 	// Links are those that the path was spelled through, where the sandbox lacks them.
 	Links []Step
+	// Sealed are the folders above the grant that get SealedMode, if they have to be created.
+	Sealed []string
 }
 
 // Addition returns what p's grant of a canonical path adds to the plan of an earlier policy.
@@ -35,6 +37,8 @@ func (p *Policy) Addition(running *Plan, path string) (*Addition, error) {
 			fallthrough
 		case fsutil.Within(step.Path, path):
 			a.Tree.Steps = append(a.Tree.Steps, step)
+		case step.Sealed && fsutil.Within(path, step.Path):
+			a.Sealed = append(a.Sealed, step.Path)
 		case step.Op == Symlink && !running.hasStepAt(step.Path):
 			a.Links = append(a.Links, step)
 		}

@@ -82,3 +82,15 @@ func TestAGrantCannotHandOverTheLinkToAnotherGrant(t *testing.T) {
 	w.carrel("grant", name, "--write", "../links").want(125, "").says("could have planted the symlink " + link)
 	w.carrel("grant", name, "--read", "../links").want(0, "")
 }
+
+func TestAMoveBesideALiveGrantFails(t *testing.T) {
+	w, name := newWorld(t), newName()
+	w.needs(liveGrants)
+	work := w.file("../home/src/project/work", "text")
+	w.folder("../home/.cache/tool")
+	agent := w.start(w.command(named(name), "-c", "echo up; read go; mv "+work+" ~/src; echo $?; touch ~/.cache/new; echo $?"))
+	agent.expect("up")
+	w.carrel("grant", name, "--write", "~/src/project", "--write", "~/.cache/tool").want(0, "")
+	agent.send("\n").end().want(0, "1\n0\n")
+	contains(t, w.contents(work), "text")
+}

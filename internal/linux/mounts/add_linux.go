@@ -29,7 +29,7 @@ func (l Live) Add(a *mount.Addition, at mount.Step) *sys.List {
 
 	e := l.enterMountNamespace(t.calls)
 	for _, step := range append([]mount.Step{at}, a.Links...) {
-		e.create(step)
+		e.create(step, a.Sealed)
 	}
 	target := e.open(at.Path)
 	for _, layer := range layers {
@@ -41,7 +41,7 @@ func (l Live) Add(a *mount.Addition, at mount.Step) *sys.List {
 
 // create makes a step's name and the folders on the way to it, one by one, since
 // the command may be planting links there.
-func (e Edit) create(step mount.Step) {
+func (e Edit) create(step mount.Step, sealed []string) {
 	if step.CreateIn == "" {
 		return
 	}
@@ -53,8 +53,14 @@ func (e Edit) create(step mount.Step) {
 	e.Add(unix.SYS_MOUNT_SETATTR, in, empty, sys.Int(unix.AT_EMPTY_PATH),
 		sys.Ptr(unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}), sys.Int(unix.MOUNT_ATTR_SIZE_VER0))
 	folders, name := path.Split(relative(step.CreateIn, step.Path))
+	reached := step.CreateIn
 	for folder := range strings.FieldsFuncSeq(folders, func(r rune) bool { return r == '/' }) {
-		e.makeFolder(in, folder)
+		reached = path.Join(reached, folder)
+		if slices.Contains(sealed, reached) {
+			e.Add(unix.SYS_MKDIRAT, in, sys.Str(folder), sys.Int(mount.SealedMode)).Tolerate(unix.EEXIST)
+		} else {
+			e.makeFolder(in, folder)
+		}
 		in = Open(e.List, in, folder, NoLinks).Returns("folder")
 	}
 	switch {
