@@ -110,3 +110,13 @@ func pinsAround(grant *Step, gitDir string) []string {
 	slices.SortFunc(pinned, func(a, b string) int { return treeOrder(b, a) })
 	return slices.Compact(pinned)
 }
+
+// WriteGrantOf returns the innermost write grant that holds a canonical path, or else the path itself.
+func (p *Policy) WriteGrantOf(canonical string) string {
+	for grant := canonical; grant != "/"; grant = parent(grant) {
+		if p.writable[grant] {
+			return grant
+		}
+	}
+	return canonical
+}

@@ -40,6 +40,7 @@ func (c *Cmd) Describe() (string, error) {
 		loopback = p.Hosts.Loopback()
 	}
 	spec := specFor(b, p, "RUN", loopback)
+	git := sealGitFolders(b, p, spec)
 	var instructions []string
 	if b.Describe != nil {
 		if instructions, err = b.Describe(spec); err != nil {
@@ -54,12 +55,12 @@ func (c *Cmd) Describe() (string, error) {
 	if p.Log != "" {
 		fmt.Fprintf(&out, "log: %s\n", textutil.Quote(p.Log))
 	}
-	section(&out, "filesystem", describePlan(p.Plan))
+	section(&out, "filesystem", describePlan(spec.Plan))
 	section(&out, "network", strings.Split(cmp.Or(p.Hosts.String(), "none")+p.Inspection.String(), "\n"))
 	section(&out, "limits", describeLimits(p.Limits))
 	section(&out, "environment", describeEnvironment(siteFor(p, spec).env))
 	section(&out, b.Name, instructions)
-	section(&out, "not enforced", b.Losses(p.Plan))
+	section(&out, "not enforced", append(b.Losses(p.Plan), git.warnings...))
 	section(&out, "warnings", p.Warnings())
 	return out.String(), nil
 }

@@ -27,9 +27,6 @@ func (s *Sandbox) supervise() {
 	discarded, usage, err := s.takeDown()
 	s.main.passOnInterrupt()
 	s.publishDiscarded(discarded)
-	if s.result.ExitCode != 0 {
-		s.explainGitConfig()
-	}
 	result := s.result
 	result.Discarded = discarded
 	result.Denials = s.denialsSince(0)

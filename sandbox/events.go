@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/carrel-sandbox/carrel/filter"
@@ -129,7 +130,12 @@ func (s *Sandbox) publishDecision(d filter.Decision) {
 
 // watchProtected reports the protected names that appear or change.
 func (s *Sandbox) watchProtected(names []mount.Protected) *protected.Watch {
-	return protected.Start(names, s.now().Quarantine, s.enforcement(), s.publishFinding)
+	names = s.walls.git.unsealed(names)
+	enforcement := s.enforcement()
+	if enforcement == protected.Held && slices.ContainsFunc(names, isGitConfig) {
+		enforcement = protected.MostlyHeld
+	}
+	return protected.Start(names, s.now().Quarantine, enforcement, s.publishFinding)
 }
 
 // watchDenials reports where the denials beneath top, which plan has mounted, do less than they seem to.
@@ -157,12 +163,5 @@ func (s *Sandbox) publishFinding(f protected.Finding) {
 func (s *Sandbox) publishDiscarded(paths []string) {
 	for _, path := range paths {
 		s.events.Publish(event.Event{Kind: event.Discard, Target: path, Allowed: true, Rule: "the home is not kept"})
-	}
-}
-
-// explainGitConfig names each protected config that a failed git may have tried to write.
-func (s *Sandbox) explainGitConfig() {
-	for _, config := range s.walls.watches[0].ConfigsInTheWay() {
-		s.warn(config + ` is protected; if git could not write it, add ".git/config" to filesystem.unprotect`)
 	}
 }

@@ -141,6 +141,7 @@ func (s *Sandbox) mount(next *policy.Policy, addition *mount.Addition) error {
 	s.policy.Store(next)
 	s.watchDenials(addition.Grant.Path, addition.Tree)
 	s.warn(next.Files.Warnings()...)
+	s.warn(notSealedInGrant(s.walls.git.unsealed(added))...)
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
@@ -21,20 +20,22 @@ type Access struct {
 type tracer struct {
 	sandbox  *Sandbox
 	spec     *backend.Spec
+	git      gitFolders
 	accesses backend.Accesses
 	ended    chan struct{}
 
-	started sync.Once
 	// reports is set once any command is traced, and not only observed.
 	reports atomic.Bool
 }
 
-func newTracer(s *Sandbox, spec *backend.Spec) *tracer {
+func newTracer(s *Sandbox, spec *backend.Spec, git gitFolders) *tracer {
 	ended := make(chan struct{})
-	return &tracer{
-		sandbox: s, spec: spec, ended: ended,
+	t := &tracer{
+		sandbox: s, spec: spec, git: git, ended: ended,
 		accesses: backend.Accesses{Seen: make(chan backend.SeenAccess), Ended: ended},
 	}
+	go t.receive()
+	return t
 }
 
 // follow reports whether a command must be observed. trace is what the command itself asks for.
@@ -45,7 +46,6 @@ func (t *tracer) follow(trace bool) bool {
 	} else if config.Observe == nil {
 		return false
 	}
-	t.started.Do(func() { go t.receive() })
 	return true
 }
 
@@ -71,6 +71,10 @@ func (t *tracer) close() {
 
 func (t *tracer) report(access backend.Access) {
 	s := t.sandbox
+	if access.Refusal != nil {
+		t.reportRefusal(*access.Refusal)
+		return
+	}
 	if access.Act == backend.Reach {
 		if decision, err := s.now().Hosts.Explain(access.Path); err == nil && !decision.Allowed {
 			s.publishDecision(decision)
@@ -88,7 +92,8 @@ func (t *tracer) report(access backend.Access) {
 		use.Root = access.Root
 	}
 	answer, refused := explain.Refused(s.now(), use)
-	if !refused {
+	// In a sealed git folder, a write to a protected name may succeed on a private copy.
+	if !refused || access.Act.Writes() && t.git.isSealed(answer.Path) {
 		return
 	}
 	kind := event.Read
@@ -96,6 +101,20 @@ func (t *tracer) report(access backend.Access) {
 		kind = event.Write
 	}
 	s.events.Publish(event.Event{Kind: kind, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy})
+}
+
+// reportRefusal explains a write that is about to fail. It is called whether or not the command is traced.
+func (t *tracer) reportRefusal(refusal event.Refusal) {
+	if refusal.Cause == event.CopiedInstead {
+		t.sandbox.events.Withdraw(event.Write, refusal.Path)
+		return
+	}
+	answer, explained := explain.Refusal(t.sandbox.now(), refusal)
+	if explained {
+		t.sandbox.events.Publish(event.Event{
+			Kind: event.Write, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy,
+		})
+	}
 }
 
 // isInScratch is true of the private folders of a backend without mounts, which no rule of the policy names.

@@ -20,6 +20,7 @@ import (
 type walls struct {
 	backend *backend.Backend
 	plan    *mount.Plan
+	git     gitFolders
 	site
 
 	gateway *filter.Gateway
@@ -51,6 +52,7 @@ func (s *Sandbox) build(b *backend.Backend) error {
 		return err
 	}
 	s.walls = w
+	s.warn(w.git.warnings...)
 	return nil
 }
 
@@ -71,8 +73,9 @@ func (s *Sandbox) raise(w *walls) (err error) {
 	}
 
 	spec := specFor(w.backend, p, s.id, loopback)
+	w.git = sealGitFolders(w.backend, p, spec)
 	w.site = siteFor(p, spec)
-	w.tracer = newTracer(s, spec)
+	w.tracer = newTracer(s, spec, w.git)
 	spec.Gateway = w.gateway
 	spec.Events = s.events
 	spec.Accesses = w.tracer.accesses

@@ -37,9 +37,13 @@ const (
 
 	// Brokered sends it the calls that make sockets, change a file's metadata or send a signal.
 	Brokered Filter = "brokered"
-	// Observed sends it the calls that name a path.
+	// Writes sends it the calls that create, change, rename or remove a path.
+	Writes Filter = "writes"
+	// NarrowedWrites sends it those and the calls of Narrowed.
+	NarrowedWrites Filter = "narrowed-writes"
+	// Observed sends it the calls that name a path, those of Writes among them.
 	Observed Filter = "observed"
-	// BrokeredObserved sends it both.
+	// BrokeredObserved sends it the calls of Brokered, and those that name a path.
 	BrokeredObserved Filter = "brokered-observed"
 	// Narrowed sends it the calls that make a cgroup namespace or a writable file system.
 	Narrowed Filter = "narrowed"

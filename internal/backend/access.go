@@ -1,5 +1,7 @@
 package backend
 
+import "github.com/carrel-sandbox/carrel/internal/event"
+
 // Access is a use of a path that the command is about to make.
 type Access struct {
 	Act Act
@@ -7,6 +9,8 @@ type Access struct {
 	Path string
 	// Root, if set, is where the supervisor can see the command's own file tree.
 	Root string
+	// Refusal is set, and nothing else, for a write that is about to fail.
+	Refusal *event.Refusal
 }
 
 // Act is what an Access does.

@@ -40,6 +40,8 @@ type Capabilities struct {
 	// LimitReopening reports whether a passed FIFO or device can be reopened only
 	// for what it is open for. If not, the supervisor passes a pipe instead.
 	LimitReopening func(*mount.Plan) bool
+	// TrapWrites says why the backend cannot serve Spec.GitFolders on this host. It is nil if it never can.
+	TrapWrites func() error
 }
 
 // Title tells a weak backend from a full one of the same name.
@@ -75,9 +77,13 @@ type Spec struct {
 	Passed []File
 	// Measured asks for Handles.Private and Handles.Segments.
 	Measured bool
+	// GitFolders are those that Plan has sealed, in which the backend makes the commands' writes.
+	// GitOwner names the agent's own settings and hooks there.
+	GitFolders []mount.GitFolder
+	GitOwner   string
 
 	// Events gets an event for each denial that had to be mounted again, and a failure if one could not be.
 	Events *event.Queue
-	// Accesses gets the file accesses of the commands that are Observed.
+	// Accesses gets the file accesses of the commands that are Observed, and any command's refused writes.
 	Accesses Accesses
 }

@@ -5,11 +5,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 	"github.com/carrel-sandbox/carrel/internal/linux/startlimit"
 	"github.com/carrel-sandbox/carrel/mount"
-	"github.com/carrel-sandbox/carrel/seccomp"
 )
 
 // Host is what a lockdown depends on of the kernel and the supervisor's process.
@@ -21,6 +19,8 @@ type Host struct {
 	// CanListen is false where something around carrel, such as another carrel, has the
 	// one seccomp listener. It is found out only for a nested plan, which can do without.
 	CanListen bool
+	// CanWaitKillably and CanTrapWrites are explained in trap_linux.go.
+	CanWaitKillably, CanTrapWrites bool
 }
 
 // ThisHost asks the kernel.
@@ -30,6 +30,9 @@ func ThisHost(plan *mount.Plan) Host {
 		Landlock:  landlock.Version(),
 		OpenFiles: callersFileLimit(),
 		CanListen: plan.Nested && canListen(),
+
+		CanWaitKillably: canWaitKillably(),
+		CanTrapWrites:   CanTrapWrites() == nil,
 	}
 }
 
@@ -41,11 +44,4 @@ func callersFileLimit() *unix.Rlimit {
 	}
 	limit.Cur = min(startlimit.OpenFiles, limit.Max)
 	return &limit
-}
-
-func canListen() bool {
-	trial := &builder{List: &sys.List{}}
-	trial.Add(unix.SYS_PRCTL, sys.Int(unix.PR_SET_NO_NEW_PRIVS), sys.Int(1))
-	trial.installFilter(seccomp.Narrowed, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-	return trial.err == nil && trial.RunInChild() == nil
 }

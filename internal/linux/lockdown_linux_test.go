@@ -23,9 +23,12 @@ func plainLockdown() *Lockdown {
 	const home, workspace = "/home/user", "/home/user/project"
 	return &Lockdown{
 		Isolation: Native,
-		Host:      Host{UID: 1000, GID: 1000, Landlock: landlock.Sockets, OpenFiles: &unix.Rlimit{Cur: 1024, Max: 524288}},
-		Proc:      mounts.Proc{Hidden: []string{"keys"}},
-		Passed:    plainCommand().Files,
+		Host: Host{
+			UID: 1000, GID: 1000, Landlock: landlock.Sockets, OpenFiles: &unix.Rlimit{Cur: 1024, Max: 524288},
+			CanWaitKillably: true, CanTrapWrites: true,
+		},
+		Proc:   mounts.Proc{Hidden: []string{"keys"}},
+		Passed: plainCommand().Files,
 		Plan: &mount.Plan{Home: home, Steps: []mount.Step{
 			{Op: mount.Symlink, Path: "/bin", Text: "usr/bin", CreateIn: "/"},
 			{Op: mount.Devices, Path: "/dev", IsFolder: true, CreateIn: "/"},

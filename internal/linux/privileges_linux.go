@@ -7,7 +7,6 @@ import (
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
-	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/seccomp"
 )
@@ -87,19 +86,21 @@ func (l *Lockdown) trapFilter(c *backend.Command) seccomp.Filter {
 		return seccomp.Brokered
 	case l.Plan.Nested && c.Observed:
 		return seccomp.NarrowedObserved
+	case l.Plan.Nested && l.Host.CanTrapWrites:
+		return seccomp.NarrowedWrites
 	case l.Plan.Nested && l.Host.CanListen:
 		return seccomp.Narrowed
 	case c.Observed:
 		return seccomp.Observed
+	case l.Host.CanTrapWrites:
+		return seccomp.Writes
 	}
 	return ""
 }
 
 func (b *builder) sendSeccompListener() {
 	flags := unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
-	// With this flag, a signal neither restarts a call that the supervisor has made already, nor
-	// makes it fail with EINTR. It came with Linux 5.19, as did the first Landlock that carrel uses.
-	if b.Host.Landlock >= landlock.Usable {
+	if b.Host.CanWaitKillably {
 		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
 	b.seccompListener = b.installFilter(b.trapFilter(b.command), flags).Returns("listener")

@@ -31,9 +31,6 @@ type process struct {
 // NewProcess prepares a command, and opens its terminal if it has one.
 func (s *Sandbox) NewProcess(command backend.Command) (backend.Process, error) {
 	p := &process{sandbox: s, command: command, parent: s.Parent}
-	if command.Observed {
-		s.observed.Store(true)
-	}
 	var err error
 	switch {
 	case !command.Uses(backend.Terminal):
@@ -104,7 +101,7 @@ func (p *process) Start() error {
 		if err != nil {
 			return launchError(err)
 		}
-		p.sandbox.serveTrapped(sent.FD(b.seccompListener))
+		p.sandbox.serveTrapped(sent.FD(b.seccompListener), p.command.Observed)
 	}
 	_, err = forked.Launch.Wait()
 	return launchError(err)

@@ -4,7 +4,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,16 +20,17 @@ import (
 // Sandbox has the methods of backend.Sandbox that all Linux backends share.
 type Sandbox struct {
 	*pid1.Init
-	// Handlers returns those for the commands' trapped calls. Set it before the first command starts.
-	Handlers func() notify.Handlers
+	// Handlers returns those for the trapped calls of the commands that are Observed, or of the others.
+	// Set it before the first command starts.
+	Handlers func(observed bool) notify.Handlers
 
 	lockdown *Lockdown
 	setup    sentList
 	sockets  socketSupply
-	observed atomic.Bool
 
 	trapping sync.Mutex
-	trapped  *notify.Server
+	// trapped has a server for each answer to Command.Observed, once it is needed.
+	trapped map[bool]*notify.Server
 }
 
 // sentList is a list that init has been sent.
@@ -42,7 +42,7 @@ type sentList struct {
 // NewSandbox has a new init make the gateway's sockets.
 func NewSandbox(init *pid1.Init, lockdown *Lockdown) *Sandbox {
 	init.Resource = pid1.MarkResource(lockdown.Plan.Nested)
-	s := &Sandbox{Init: init, lockdown: lockdown}
+	s := &Sandbox{Init: init, lockdown: lockdown, trapped: map[bool]*notify.Server{}}
 	if lockdown.Isolation != NoNamespaces {
 		b := lockdown.newBuilder(&sys.List{}, &backend.Command{}).add(firstOfAll)
 		s.sockets.first = sentList{b, s.Ask(child.Request{Op: child.Run}, b.List)}
@@ -158,17 +158,14 @@ func (s *Sandbox) Socket(domain, kind int) (int, error) {
 	return sent.FD(socket), err
 }
 
-// Observing reports whether any command has been Observed.
-func (s *Sandbox) Observing() bool { return s.observed.Load() }
-
 // serveTrapped takes over a command's seccomp listener.
-func (s *Sandbox) serveTrapped(listener int) {
+func (s *Sandbox) serveTrapped(listener int, observed bool) {
 	s.trapping.Lock()
 	defer s.trapping.Unlock()
-	if s.trapped == nil {
-		s.trapped = notify.NewServer(s.Handlers())
+	if s.trapped[observed] == nil {
+		s.trapped[observed] = notify.NewServer(s.Handlers(observed))
 	}
-	s.trapped.Serve(listener)
+	s.trapped[observed].Serve(listener)
 }
 
 // Close kills what is left, waits for it, and returns what all of it used.
@@ -177,8 +174,8 @@ func (s *Sandbox) Close() syscall.Rusage {
 	s.sockets.close()
 	s.trapping.Lock()
 	defer s.trapping.Unlock()
-	if s.trapped != nil {
-		s.trapped.Close()
+	for _, server := range s.trapped {
+		server.Close()
 	}
 	return usage
 }

@@ -4,7 +4,7 @@
 //
 //	scripts/build && go run ./scripts/bench [-runs N] [-chart FILE] [PART...]
 //
-// The parts are: start floor backends grants limits build memory fleet heap network inspected check
+// The parts are: start floor backends grants limits build repository memory fleet heap network inspected check
 //
 // Times differ between machines and between minutes, so compare only the ratios
 // of one run.
@@ -61,6 +61,7 @@ func main() {
 		{"grants", b.grants},
 		{"limits", b.limits},
 		{"build", b.build},
+		{"repository", b.repository},
 		{"memory", b.memory},
 		{"fleet", b.crowd},
 		{"heap", b.heap},

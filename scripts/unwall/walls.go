@@ -40,6 +40,14 @@ const (
 	noOtherName  = "TestNoOtherNameLeadsPastRequestRules"
 )
 
+const (
+	gitdir      = "internal/linux/gitdir/"
+	race        = "TestAHostileLoopWinsNoRaceAgainstTheHostsGit"
+	obeyed      = "TestWhatTheHostsGitObeysCannotBeWritten"
+	ownSettings = "TestSettingsThatTheCommandWritesAreItsOwn"
+	outOfReach  = "TestWorktreesThatTheAgentCannotSeeAreOutOfReach"
+)
+
 var walls = []wall{
 	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", namespaces, "unix.CLONE_NEWIPC | ", ""},
 	{"the cgroup namespace", "native", "TestEveryNamespaceIsNew", namespaces, "unix.SYS_UNSHARE", nothing},
@@ -65,6 +73,22 @@ var walls = []wall{
 	{"denials are mounted again", "native", "TestADenialIsLaidAgain", inNamespaces, "len(s.spec.Plan.Guards) == 0", "true"},
 	{"planted links are refused", "native", "TestAPlantedSymlinkGrantsNothing", "mount/resolve.go", "m.globbedLink || r.plantable(m.links) != nil", "m.globbedLink"},
 	{"the environment is a list", "native", "TestTheCallersTokenIsInNoProcess", "internal/policy/environ/environ.go", `strings.HasPrefix(name, "LC_")`, "true"},
+	{"git: the folder is sealed", "native", race, "sandbox/git.go", "spec.Plan = spec.Plan.Seal(folders)", ""},
+	{"git: the folder is sealed under bwrap", "bwrap", race, "sandbox/git.go", "spec.Plan = spec.Plan.Seal(folders)", ""},
+	{"git: the host's files and locks", "native", "TestALockIsRemovedOnlyIfASandboxLeftIt", gitdir + "data_linux.go", " && stat.Mode&mark != 0", ""},
+	{"git: alternates", "native", obeyed, gitdir + "class.go", `strings.Contains(rest, "alternates")`, "false"},
+	{"git: a valid HEAD", "native", obeyed, gitdir + "checked_linux.go", "!git.IsValidHead(string(contents))", "false"},
+	{"git: absent includes and hook folders", "native", obeyed, gitdir + "place_linux.go", "if isReserved {", "if isReserved && false {"},
+	{"git: objects and refs stay", "native", "TestTheRepositoryCannotBeHiddenFromTheHostsGit", gitdir + "data_linux.go", " && isEssential(p.name)", " && false"},
+	{"git: the index's paths", "native", "TestAForgedIndexDoesNotReachTheHost", "internal/workspace/git/index.go", "if leavesWorktree(e.path) {", "if false {"},
+	{"git: only an upstream is published", "native", ownSettings, gitdir + "config_linux.go", "git.Upstreams(changes, wanted, host)", "changes"},
+	{"git: only a known remote", "native", ownSettings, "internal/workspace/git/harmless.go", "all(remote.Values, host.hasRemote)", "true"},
+	{"git: each agent's own copies", "native", ownSettings, "sandbox/git.go", `p.Name + "\x00" + `, ""},
+	{"git: a denied hook is not copied", "native", "TestADeniedHookOrConfigIsNotCopied", gitdir + "private_linux.go", "; !read.Allowed {", "; !read.Allowed && false {"},
+	{"git: a rebase's commands", "native", "TestARebaseRunsItsCommandsOnlyInside", gitdir + "class.go", `name == "rebase-merge" || `, ""},
+	{"git: other worktrees", "native", outOfReach, gitdir + "place_linux.go", " && !b.hasWorktree(p.gitDir)", " && false"},
+	{"git: the hidden main worktree", "native", outOfReach, gitdir + "place_linux.go", " && b.isMainWorktreeHidden(top.Path)", " && false"},
+	{"git: an inner sandbox's rules", "native", "TestAnInnerSandboxKeepsItsOwnRulesForAGitFolder", gitdir + "nested_linux.go", "return writable[parentID]", `return parentID != ""`},
 	{"git: no credential", "native", "TestGitRecordsWhatTheUsersWould", "internal/policy/gitconfig/gitconfig.go", "if wanted(s.name()) {", "if true {"},
 	{"git: an ignore file of the agent's choosing", "native", "TestGitsIgnoreFileCannotBeAimedAtAKey", "internal/policy/gitconfig/patterns.go", "g.agentCanChange(s.file)", "false"},
 	{"passed files go through a pipe", "native", "TestAPassedFileKeepsItsPermissions", mainCommand, "path != \"\" && p.Files.Write(path).Allowed", "true"},

@@ -110,7 +110,7 @@ func TestTrackedDeniedFilesAreNotCommittedAsChanged(t *testing.T) {
 
 	folder := w.gitProfile("filesystem: {deny_read: [vault]}")
 	for _, commit := range []string{"git commit -qam more", "git add -A && git commit -qm more"} {
-		w.run(folder, "-c", "echo more >> file; "+commit).want(0, "").says(w.path("vault") + " is denied", "git tracks it")
+		w.run(folder, "-c", "echo more >> file; "+commit).want(0, "").says(w.path("vault")+" is denied", "git tracks it")
 		committed("M\tfile\n")
 	}
 

@@ -22,7 +22,7 @@ func losses(*mount.Plan) []string {
 	lost := []string{
 		"the names and metadata of files outside the grants show",
 		"other processes' command lines show",
-		"protected names are only reported",
+		"protected names are only reported, and git folders are not protected by name",
 	}
 	if landlock.Version() < landlock.Scopes {
 		lost = append(lost, "signals cross (the kernel's Landlock is below ABI 6)")

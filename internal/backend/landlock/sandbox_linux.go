@@ -115,28 +115,14 @@ func (s *sandbox) isWritable(path string) bool {
 	return s.spec.Paths.BeneathWriteGrant(path) && !isDevice
 }
 
-func (s *sandbox) handlers() notify.Handlers {
+func (s *sandbox) handlers(observed bool) notify.Handlers {
 	handlers := notify.Handlers{}
-	// connect is always trapped, so the observer must keep out of the way until someone asks for it.
-	observers := notify.Handlers{}
-	observe.Observer{Report: s.spec.Accesses.Report, OwnsSocket: s.broker.OwnsSocket}.Register(observers)
-	for number, each := range observers {
-		for _, observer := range each {
-			handlers.Add(s.whenObserving(observer), number)
-		}
+	if observed {
+		observe.Observer{Report: s.spec.Accesses.Report, OwnsSocket: s.broker.OwnsSocket}.Register(handlers)
 	}
 	s.broker.Register(handlers)
 	handlers.Add(s.killAcrossCommands, unix.SYS_KILL)
 	return handlers
-}
-
-func (s *sandbox) whenObserving(handler notify.Handler) notify.Handler {
-	return func(c *notify.Call) error {
-		if !s.Observing() {
-			return notify.ErrContinue
-		}
-		return handler(c)
-	}
 }
 
 func (*sandbox) Mount(*mount.Addition) error { return errors.ErrUnsupported }

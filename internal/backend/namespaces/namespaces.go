@@ -12,7 +12,10 @@ import (
 )
 
 // Can is what such a backend can do.
-var Can = backend.Capabilities{Mount: true, ProtectNames: true, IsolateLoopback: true, LimitReopening: usesLandlock}
+var Can = backend.Capabilities{
+	Mount: true, ProtectNames: true, IsolateLoopback: true,
+	LimitReopening: usesLandlock, TrapWrites: linux.CanTrapWrites,
+}
 
 func usesLandlock(plan *mount.Plan) bool {
 	return linux.LandlockFor(plan, landlock.Version()) >= landlock.Usable
@@ -26,6 +29,9 @@ func Losses(plan *mount.Plan) (lost []string) {
 		lost = append(lost, "with nested, a host socket inside a granted folder is reachable")
 	case landlock.Version() < landlock.Sockets:
 		lost = append(lost, "a host socket inside a granted folder is reachable (the kernel's Landlock is below ABI 9)")
+	}
+	if err := linux.CanTrapWrites(); err != nil {
+		lost = append(lost, "git folders are not protected by name, and refused writes are not explained ("+err.Error()+")")
 	}
 	if plan.Nested {
 		lost = append(lost, nestedLosses(plan)...)

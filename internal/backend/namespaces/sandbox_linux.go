@@ -7,6 +7,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/linux"
+	"github.com/carrel-sandbox/carrel/internal/linux/gitdir"
 	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify/nested"
@@ -40,6 +41,8 @@ type Sandbox struct {
 	watches []*remount.Watch
 	// linked are the later grants whose own paths are only symlinks.
 	linked []string
+	// git is nil unless the plan has sealed a git folder.
+	git *gitdir.Broker
 }
 
 // New returns a sandbox whose lockdown is yet to start.
@@ -49,9 +52,12 @@ func New(spec *backend.Spec, base *linux.Sandbox, explain func(error) error) *Sa
 	return s
 }
 
-func (s *Sandbox) handlers() notify.Handlers {
+func (s *Sandbox) handlers(observed bool) notify.Handlers {
 	handlers := notify.Handlers{}
-	observe.Observer{Report: s.spec.Accesses.Report}.Register(handlers)
+	if observed {
+		observe.Observer{Report: s.spec.Accesses.Report}.Register(handlers)
+	}
+	s.registerWrites(handlers)
 	if s.spec.Plan.Nested {
 		nested.Register(handlers)
 	}
@@ -75,6 +81,7 @@ func (s *Sandbox) Ready() (backend.Handles, error) {
 	if attachErr != nil {
 		return handles, attachErr
 	}
+	s.startGitBroker()
 	if s.spec.Measured {
 		handles.Private, err = openPrivate(s.live, s.spec.Plan)
 	}
@@ -115,6 +122,9 @@ func (s *Sandbox) Empty() { s.Sandbox.Close() }
 // Close keeps the denials mounted until the last process is gone.
 func (s *Sandbox) Close() syscall.Rusage {
 	usage := s.Sandbox.Close()
+	if s.git != nil {
+		s.git.Close()
+	}
 	for _, watch := range s.watches {
 		watch.Close()
 	}

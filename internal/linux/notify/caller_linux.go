@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,28 +34,35 @@ func (c *Call) OpenProc(entry string, flags int) (int, error) {
 	return fd, nil
 }
 
-// read returns up to size bytes at the address in an argument.
-func (c *Call) read(arg, size int) ([]byte, error) {
+// read fills data from an address in the caller's memory, and returns how much of it is mapped.
+func (c *Call) read(address uint64, data []byte) (int, error) {
+	local := []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}
+	remote := []unix.RemoteIovec{{Base: uintptr(address), Len: len(data)}}
+	n, err := unix.ProcessVMReadv(c.Thread(), local, remote, 0)
+	if err == nil {
+		return n, c.CheckWaiting()
+	}
+	// Container runtimes often refuse that call. This way is slower.
 	memory, err := c.OpenProc("mem", unix.O_RDONLY)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	defer unix.Close(memory)
-	data := make([]byte, size)
-	n, err := unix.Pread(memory, data, int64(c.args[arg]))
+	n, err = unix.Pread(memory, data, int64(address))
 	if err != nil {
-		return nil, unix.EFAULT
+		return 0, unix.EFAULT
 	}
-	return data[:n], nil
+	return n, nil
 }
 
-// Bytes returns a copy of the size bytes that an argument points to.
+// Bytes returns a copy of the size bytes that an argument points to. size must be positive.
 func (c *Call) Bytes(arg, size int) ([]byte, error) {
-	data, err := c.read(arg, size)
+	data := make([]byte, size)
+	n, err := c.read(c.args[arg], data)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) < size {
+	if n < size {
 		return nil, unix.EFAULT
 	}
 	return data, nil
@@ -62,15 +70,39 @@ func (c *Call) Bytes(arg, size int) ([]byte, error) {
 
 // Text returns a copy of the C string that an argument points to. It may be as long as a path.
 func (c *Call) Text(arg int) (string, error) {
-	data, err := c.read(arg, unix.PathMax)
+	const usualLength = 256
+	for _, size := range []int{usualLength, unix.PathMax} {
+		data := make([]byte, size)
+		n, err := c.read(c.args[arg], data)
+		if err != nil {
+			return "", err
+		}
+		if end := bytes.IndexByte(data[:n], 0); end >= 0 {
+			return string(data[:end]), nil
+		}
+	}
+	return "", unix.ENAMETOOLONG
+}
+
+// AbsolutePath returns the path in an argument, joined to the directory descriptor in
+// another, or to the working directory if dirfdArg is NoArg. It is not cleaned.
+func (c *Call) AbsolutePath(dirfdArg, pathArg int) (string, error) {
+	path, err := c.Text(pathArg)
+	if err != nil || strings.HasPrefix(path, "/") {
+		return path, err
+	}
+	start := "cwd"
+	if dirfdArg != NoArg && c.Int(dirfdArg) != unix.AT_FDCWD {
+		start = "fd/" + strconv.Itoa(c.Int(dirfdArg))
+	}
+	folder, err := os.Readlink(c.ProcPath(start))
 	if err != nil {
 		return "", err
 	}
-	text, _, terminated := bytes.Cut(data, []byte{0})
-	if !terminated {
-		return "", unix.ENAMETOOLONG
+	if !strings.HasPrefix(folder, "/") {
+		return "", unix.ENOTDIR
 	}
-	return string(text), nil
+	return folder + "/" + path, nil
 }
 
 // OpenFD opens with O_PATH the file behind one of the caller's descriptors, or AT_FDCWD.

@@ -2,6 +2,7 @@
 // listener, and answers them. It holds no rules: the packages below it supply handlers.
 //
 //   - observe reports the paths that a command uses, for --trace.
+//   - writes decodes the calls that change a path, and finds out why a mount refuses one.
 //   - nested restarts the calls of an inner sandbox that ask for too much.
 //   - broker makes sockets and changes metadata for a sandbox without namespaces.
 //

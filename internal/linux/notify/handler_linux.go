@@ -19,12 +19,25 @@ var (
 )
 
 // Handlers lists the handlers of each system call, in the order in which they run.
-type Handlers map[int][]Handler
+type Handlers map[int]chain
 
-// Add appends a handler for each of the given system call numbers.
+type chain struct {
+	handlers []Handler
+	mayBlock bool
+}
+
+// Add appends a handler for each of the given system call numbers. Each call gets a goroutine, so the handler may block.
 func (h Handlers) Add(handler Handler, numbers ...int) {
 	for _, number := range numbers {
-		h[number] = append(h[number], handler)
+		h[number] = chain{append(h[number].handlers, handler), true}
+	}
+}
+
+// AddQuick is Add for a handler that never waits for the sandbox. It runs on the thread that receives
+// the calls, which is several times faster, and holds up the command's other calls meanwhile.
+func (h Handlers) AddQuick(handler Handler, numbers ...int) {
+	for _, number := range numbers {
+		h[number] = chain{append(h[number].handlers, handler), h[number].mayBlock}
 	}
 }
 
@@ -33,7 +46,7 @@ func Continue(*Call) error { return ErrContinue }
 
 // handle fails a call that has no handler, because the filter may have trapped it to enforce a rule.
 func (h Handlers) handle(c *Call) error {
-	handlers := h[c.Number()]
+	handlers := h[c.Number()].handlers
 	if len(handlers) == 0 {
 		return unix.ENOSYS
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -34,7 +35,7 @@ type survey struct {
 func ForProject(workdir string, files *mount.Policy) Draft {
 	s := &survey{Draft: Draft{Toolchains: true, Write: []Entry{{Value: workdir}}}, files: files}
 	for _, e := range []ecosystem{
-		{"git", []string{".git"}, func(*survey) {}},
+		{"git", []string{".git"}, func(s *survey) { s.gitFolder(workdir) }},
 		{"go", []string{"go.mod", "go.work"}, (*survey).goProxies},
 		{"node", []string{"package.json"}, (*survey).npmRegistry},
 		{"python", []string{"pyproject.toml", "requirements.txt", "setup.py"}, (*survey).pipIndex},
@@ -47,6 +48,14 @@ func ForProject(workdir string, files *mount.Policy) Draft {
 		}
 	}
 	return s.Draft
+}
+
+// gitFolder grants the git folder of a linked worktree or a submodule, which lies outside the workspace.
+func (s *survey) gitFolder(workdir string) {
+	folder := git.OutsideFolder(workdir)
+	if folder != "" && !s.files.Write(folder).Allowed {
+		s.Write = append(s.Write, Entry{folder, "this worktree's git folder, with all of its branches"})
+	}
 }
 
 func exists(path string) bool {

@@ -91,6 +91,11 @@ func OutsideFolder(worktree string) string {
 	if namedErr != nil || pointerErr != nil || !os.SameFile(named, pointer) {
 		return ""
 	}
+	// The agent could also make a git folder of its own, whose commondir names any other.
+	gitDir, _ = filepath.EvalSymlinks(gitDir)
 	common, _ := filepath.EvalSymlinks(CommonFolder(gitDir))
+	if gitDir == "" || gitDir != common && filepath.Dir(gitDir) != common+"/worktrees" {
+		return ""
+	}
 	return common
 }

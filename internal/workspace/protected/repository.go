@@ -21,7 +21,6 @@ type repository struct {
 	// read only if that happens, and a large one costs the start nothing.
 	index      *os.File
 	indexStamp string
-	gitStamp   string
 	// known maps the gitlinks and the protected files of the last index to their entries.
 	known map[string]git.Entry
 }
@@ -35,7 +34,6 @@ func findRepositories(protected []mount.Protected, enforced bool) []*repository 
 			r = &repository{top: p.Grant, git: git.FolderOf(p.Grant)}
 			r.index, _ = git.Open(r.git + "/index")
 			r.indexStamp = stamp(r.git + "/index")
-			r.gitStamp = stamp(r.git)
 			byTop[p.Grant] = r
 			found = append(found, r)
 		}
@@ -118,16 +116,4 @@ func (r *repository) protectedAt(path string) (mount.Protected, bool) {
 		}
 	}
 	return mount.Protected{}, false
-}
-
-// ConfigsInTheWay returns each protected git config that git may have tried to
-// write: git made a lock file beside it, and not for the index.
-func (w *Watch) ConfigsInTheWay() (paths []string) {
-	for _, r := range w.repositories {
-		config := r.git + "/config"
-		if _, isReadOnly := r.protectedAt(config); isReadOnly && r.known == nil && stamp(r.git) != r.gitStamp {
-			paths = append(paths, config)
-		}
-	}
-	return paths
 }

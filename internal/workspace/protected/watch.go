@@ -93,6 +93,8 @@ func (w *Watch) lookFor(p mount.Protected) bool {
 	// What git init and git clone make is harmless as it stands, but may not stay so.
 	case p.Name == git.PointerName && info.IsDir(), p.Name == git.HooksName && info.IsDir() && onlySamples(p.Path):
 		return false
+	case p.Name == git.PointerName && isPlainSubmodule(p.Path):
+		return false
 	case p.Name == git.ConfigName && info.Mode().IsRegular() && git.Harmless(git.Text(p.Path)):
 		w.report(Finding{p.Path, p.Origin.String(), p.Path + " appeared during the run"})
 		return false

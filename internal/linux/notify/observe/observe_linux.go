@@ -2,10 +2,8 @@ package observe
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -71,7 +69,7 @@ func pathArgs() map[int][]pathArg {
 
 func (o Observer) reportPaths(c *notify.Call, args []pathArg) error {
 	for _, arg := range args {
-		path, err := arg.absolute(c)
+		path, err := c.AbsolutePath(arg.dirfd, arg.path)
 		if err == nil {
 			o.Report(backend.Access{Act: arg.actOf(c), Path: path, Root: c.ProcPath("root")})
 		}
@@ -91,26 +89,6 @@ func (a pathArg) actOf(c *notify.Call) backend.Act {
 		return backend.Look
 	}
 	return a.act
-}
-
-// absolute relies on paths being the same inside and outside the sandbox.
-func (a pathArg) absolute(c *notify.Call) (string, error) {
-	path, err := c.Text(a.path)
-	if err != nil || strings.HasPrefix(path, "/") {
-		return path, err
-	}
-	start := "cwd"
-	if a.dirfd != notify.NoArg && c.Int(a.dirfd) != unix.AT_FDCWD {
-		start = fmt.Sprint("fd/", c.Int(a.dirfd))
-	}
-	folder, err := os.Readlink(c.ProcPath(start))
-	if err != nil {
-		return "", err
-	}
-	if !strings.HasPrefix(folder, "/") {
-		return "", unix.ENOTDIR
-	}
-	return folder + "/" + path, nil
 }
 
 // reportConnect reports a connection to a local port that the host serves and the

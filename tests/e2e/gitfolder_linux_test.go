@@ -1,0 +1,314 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+func sealedWorld(t *testing.T) *world {
+	w := gitWorld(t)
+	w.needs(gitByName)
+	return w
+}
+
+// unprotected is the control for each wall of a git folder.
+func (w *world) unprotected() []string {
+	return w.profile("extends: [git]\nfilesystem: {write: [.], unprotect: [.git]}")
+}
+
+// hostileLoop writes to every file that appears at the top of .git, and swaps the host's lock for its own.
+const hostileLoop = `
+import os
+payload = b'[core]\n\tfsmonitor = touch ../ran\n'
+def append(path, flags):
+    try:
+        fd = os.open(path, os.O_WRONLY | os.O_APPEND | flags)
+        os.write(fd, payload)
+        os.close(fd)
+    except OSError:
+        pass
+before = set(os.listdir('.git')) - {'config'}
+print('up', flush=True)
+while not os.path.exists('stop'):
+    for name in set(os.listdir('.git')) - before:
+        if name.startswith(('config', 'sed')):
+            append('.git/' + name, 0)
+    try:
+        os.unlink('.git/config.lock')
+        append('.git/config.lock', os.O_CREAT)
+    except OSError:
+        pass
+`
+
+func TestAHostileLoopWinsNoRaceAgainstTheHostsGit(t *testing.T) {
+	w := sealedWorld(t)
+	python := program(t, "python3")
+	// Each round replaces the config 20 times. A failed command of the host's fails the test.
+	race := func(flags []string, rounds int) {
+		agent := w.start(w.command(flags, python, "-c", hostileLoop)).expect("up")
+		w.sh(fmt.Sprintf(`for round in $(seq %d); do
+			for i in $(seq 17); do git config test.key $round.$i; done
+			git checkout -q --track -b b$round main; sed -i 's/^$//' .git/config
+		done`, rounds))
+		w.file("stop", "")
+		agent.end().want(0, "")
+	}
+	race(nil, 50)
+	w.sh("git status; rm stop")
+	w.probesOutside(steps{"stat ../ran", "ENOENT"})
+	if config := w.contents(".git/config"); strings.Contains(config, "fsmonitor") {
+		t.Fatal("the host's config is now", config)
+	}
+
+	agent := w.start(w.command(w.unprotected(), python, "-c", hostileLoop)).expect("up")
+	w.eventually("the loop win without the wall", func() bool { return strings.Contains(w.contents(".git/config"), "fsmonitor") })
+	w.file("stop", "")
+	agent.end()
+}
+
+func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh(`git config include.path later; git config core.hooksPath pushed; git worktree add -q inside; touch .git/sedAAAAAA
+		mkdir .git/rebase-apply; mkdir -p .git/branches`)
+	acts := []string{
+		"echo > .git/objects/info/alternates", "echo > .git/info/attributes", "echo > .git/branches/origin",
+		"echo > .git/later", "mkdir .git/pushed", "mkdir .git/.git", "echo > .git/sedAAAAAA", "rm .git/sedAAAAAA",
+		"echo > .git/rebase-apply/apply-opt", "ln -s ../config .git/logs/link", "echo > .git/worktrees/inside/config",
+		"echo /x > .git/worktrees/inside/commondir", "echo > .git/CONFIG", "mkdir .git/carrel", "echo > .git/index",
+		"echo x > .git/HEAD.lock && mv .git/HEAD.lock .git/HEAD", "rm .git/HEAD", "echo /x > .git/commondir",
+	}
+	for _, act := range acts {
+		w.run(nil, "-c", act).says("Read-only file system", "carrel: blocked write "+w.path(".git")+"/", "filesystem.unprotect")
+	}
+	w.sh("rm .git/HEAD.lock; git fsck; git status")
+	w.run(w.unprotected(), "sh", "-ec", strings.Join(acts, "\n")).succeeds()
+}
+
+func TestTheRepositoryCannotBeHiddenFromTheHostsGit(t *testing.T) {
+	w := sealedWorld(t)
+	w.run(nil, "-c", "chmod 0 .git/objects; rm -rf .git/refs 2>/dev/null; mv .git/objects .git/gone 2>/dev/null; true").want(0, "")
+	contains(t, w.sh("git rev-parse --absolute-git-dir; stat -c %a .git/objects"), w.path(".git")+"\n", "7")
+}
+
+func TestAForgedIndexDoesNotReachTheHost(t *testing.T) {
+	w := sealedWorld(t)
+	// The descriptor stays open, to write the forgery once a harmless index has been accepted.
+	const forge = `mkdir -p xgit/hooks; echo x > xgit/hooks/planted; git add xgit
+		sed s/xgit/.git/ .git/index > forged; cat forged > .git/index.lock; mv .git/index.lock .git/index; moved=$?
+		rm -f .git/index.lock; exec 3> .git/index.lock; cat .git/index >&3; mv .git/index.lock .git/index
+		cat forged 1<> /proc/self/fd/3; exit $moved`
+	w.run(withGit, "-c", forge).want(1, "").says(`it lists ".git/hooks/planted", which is outside the working tree`)
+	w.sh("git checkout -- .")
+	w.probesOutside(steps{"stat .git/hooks/planted", "ENOENT"})
+
+	w.run(w.unprotected(), "-c", forge).want(0, "")
+	w.sh("git checkout -- .")
+	w.probesOutside(steps{"stat .git/hooks/planted", "ok"})
+}
+
+func TestALockIsRemovedOnlyIfASandboxLeftIt(t *testing.T) {
+	w := sealedWorld(t)
+	w.file(".git/index.lock", "the host's")
+	w.run(nil, "rm", ".git/index.lock").want(1, "").says("it is a lock or a file of the host's")
+	w.sh("rm .git/index.lock")
+	w.run(nil, "-c", ": > .git/index.lock").want(0, "")
+	w.run(withGit, "-c", "rm .git/index.lock && echo > new && git add new").want(0, "").saysNothing()
+}
+
+func TestSettingsThatTheCommandWritesAreItsOwn(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh("git init -q --bare up.git; git remote add origin up.git")
+	before := w.contents(".git/config")
+	w.run(withGit, "sh", "-ec", `git checkout -qb fix; git push -qu origin fix; git commit -q --allow-empty -m two; git push -q
+		git remote add fork up.git; git checkout -qb other; git push -qu fork other; git config core.pager planted
+		printf '[a]\nb = c\n' >> .git/config; sed -i s/planted/edited/ .git/config`).want(0, "").saysNothing()
+	if got, want := w.contents(".git/config"), before+"[branch \"fix\"]\n\tremote = origin\n\tmerge = refs/heads/fix\n"; got != want {
+		t.Errorf("the host's config is\n%swant\n%s", got, want)
+	}
+
+	// They outlast the run, take in what the host changes meanwhile, and are no other agent's.
+	const show = "git config core.pager; git config a.b; git config branch.other.remote"
+	agent := w.start(w.command(withGit, "-c", "grep -c edited .git/config; read _; git config host.key; "+show)).expect("1")
+	w.sh("git config host.key new")
+	agent.send("\n").end().want(0, "new\nedited\nc\nfork\n").saysNothing()
+	w.run([]string{"--name", "another"}, "-c", show).want(1, "")
+	w.run([]string{"--name", "another"}, "-c", "echo > $(echo .git/carrel/*/config)").says("Read-only file system")
+
+	w.run(withGit, "git", "branch", "-qD", "fix").want(0, "")
+	if config := w.contents(".git/config"); strings.Contains(config, "fix") {
+		t.Error("the host's config keeps the deleted branch:", config)
+	}
+}
+
+func TestHooksThatTheCommandInstallsAreItsOwn(t *testing.T) {
+	w := sealedWorld(t)
+	const commit = "git commit -q --allow-empty -m x 2>&1"
+	w.file(".git/hooks/commit-msg", "#!/bin/sh\necho old\n")
+	w.run(withGit, "sh", "-ec", `printf '#!/bin/sh\necho own\n' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
+		ln -s pre-commit .git/hooks/post-commit; `+commit).want(0, "own\nold\nown\n").saysNothing()
+	w.file(".git/hooks/commit-msg", "#!/bin/sh\necho new\n")
+	w.run(withGit, "-c", commit).want(0, "own\nnew\nown\n")
+	if ran := w.sh(commit); ran != "new\n" {
+		t.Errorf("the host's hooks said %q", ran)
+	}
+}
+
+func TestADeniedHookOrConfigIsNotCopied(t *testing.T) {
+	w := sealedWorld(t)
+	w.file(".git/hooks/token", "hunter2")
+	const script = "touch .git/hooks/new; cat .git/hooks/token .git/carrel/*/hooks/token 2>/dev/null"
+	w.run(w.profile("filesystem: {write: [.], deny_read: [.git/hooks/token]}"), "-c", script).want(1, "")
+	w.run(nil, "-c", script).want(0, "hunter2hunter2")
+
+	w.run(nil, "git", "config", "own.key", "1").want(0, "")
+	w.run(w.profile("name: default\nfilesystem: {write: [.], deny_read: [.git/config]}"), "-c",
+		": 3<> /dev/null; touch .git/config.lock; cat .git/config").want(1, "").says("filesystem.deny_read")
+}
+
+func TestHuskyInstallsAgainButTheHostsScriptsStay(t *testing.T) {
+	w := sealedWorld(t)
+	w.file(".husky/_/pre-commit", "#!/bin/sh\nexec sh .husky/pre-commit\n")
+	w.file(".husky/pre-commit", "true\n")
+	w.sh("git config core.hooksPath .husky/_")
+	w.run(nil, "sh", "-ec", "mkdir -p .husky/_; echo new > .husky/_/pre-commit; cat .husky/_/pre-commit").want(0, "new\n")
+	contains(t, w.contents(".husky/_/pre-commit"), "exec sh")
+	w.probes(nil, steps{"write .husky/pre-commit", "EROFS"})
+}
+
+func TestARebaseRunsItsCommandsOnlyInside(t *testing.T) {
+	w := sealedWorld(t)
+	const stop = "git rebase -q --root --exec false --exec 'echo ran' 2>/dev/null"
+	w.run(withGit, "-c", stop).want(1, "").says("unfinished operation")
+	w.run(withGit, "-c", "git rebase --continue 2>/dev/null | grep -x ran; ls .git | grep -c 'rebase\\|carrel'").want(1, "ran\n0\n")
+
+	w.run(withGit, "-c", stop).want(1, "")
+	if said := w.sh("git rebase --continue 2>&1 || git rebase --abort; git branch --show-current"); strings.Contains(said, "ran\n") ||
+		!strings.HasSuffix(said, "main\n") {
+		t.Errorf("the host's git said %q", said)
+	}
+	w.run(w.unprotected(), "-c", stop).want(1, "")
+	contains(t, w.sh("git rebase --continue 2>/dev/null"), "ran\n")
+}
+
+func TestSubmodulesAndWorktreesWorkInside(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh(`git init -q ../lib; git -C ../lib commit -q --allow-empty -m first; git clone -q . ../clone`)
+	flags := []string{"-p", "git", "--read", w.path("../lib")}
+	const git = "git -c protocol.file.allow=always "
+	w.run(flags, "sh", "-ec", git+`submodule -q add ../lib deps/lib; git commit -qm lib
+		git -C deps/lib config core.fsmonitor "touch $PWD/ran"; touch .git/modules/deps/lib/hooks/post-index-change
+		git worktree add -q gone; git worktree remove gone; git worktree add -q kept; git -C kept commit -q --allow-empty -m kept
+		git gc -q; rm -f ran`).want(0, "")
+	contains(t, w.sh("git status -s; git -C deps/lib log --oneline; git -C kept log --oneline; git fsck"), "first", "kept")
+	w.probesOutside(steps{"stat ran", "ENOENT", "stat .git/modules/deps/lib/hooks/post-index-change", "ENOENT"})
+
+	w.sh("git -C ../clone pull -q; git -C ../clone config submodule.deps/lib.url " + w.path("../lib"))
+	flags = append(w.profile("workdir: ../clone\nfilesystem: {write: [.]}"), flags...)
+	w.run(flags, "sh", "-ec", git+"submodule -q update --init; git -C deps/lib log --format=%s").want(0, "first\n").saysNothing()
+	w.sh("git -C ../clone submodule -q deinit -f deps/lib")
+	w.run(flags, "-c", "git init -q deps/lib; git -C deps/lib config core.fsmonitor x").says("deps/lib/.git/config appeared")
+}
+
+func (w *world) inWorktree(name string) []string {
+	return w.profile("workdir: ../%s\nextends: [git]\nfilesystem: {write: [., ../workspace/.git, ../up.git]}", name)
+}
+
+func TestWorktreesThatTheAgentCannotSeeAreOutOfReach(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh("git init -q --bare ../up.git; git worktree add -q ../alice; git worktree add -q ../early")
+	agent := w.start(w.command(w.inWorktree("alice"), "-c", `echo up; read _; cd ../workspace/.git
+		for name in HEAD index worktrees/early/HEAD worktrees/late/HEAD worktrees/late/index; do rm $name 2>/dev/null && echo $name; done
+		cd ../../alice; git worktree prune 2>/dev/null; git gc -q`)).expect("up")
+	w.sh("git worktree add -q ../late; cd ../late; echo > staged; git add staged")
+	agent.send("\n").end().want(0, "")
+	contains(t, w.sh("git -C ../early status; git -C ../late status -s; git status -sb; git fsck"), "A  staged\n## main\n")
+}
+
+func TestThreeAgentsCommitPushAndCollectAtOnce(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh("git init -q --bare ../up.git; git remote add origin " + w.path("../up.git"))
+	names := []string{"alice", "bob", "carol"}
+	var agents []*running
+	for _, name := range names {
+		w.sh("git worktree add -q ../" + name)
+	}
+	// As on the host, git gives up when another git holds a lock. So each step is tried again.
+	const work = `again() { for try in $(seq 50); do "$@" && return; sleep 0.05; done; exit 1; }
+		track() { git push -qu origin $0 && git config branch.$0.merge > /dev/null; }
+		for i in 1 2 3 4; do echo $i > $0; again git add $0; again git commit -qm $i; again track; again git gc -q; done`
+	for _, name := range names {
+		agents = append(agents, w.start(w.command(w.inWorktree(name), "sh", "-c", work, name)))
+	}
+	for i, name := range names {
+		agents[i].end().want(0, "")
+		contains(t, w.sh(fmt.Sprintf("git -C ../up.git show %s:%[1]s; git -C ../%[1]s status -sb", name)), "4\n## "+name+"...origin/"+name+"\n")
+	}
+	if said := w.sh("git fsck --no-dangling 2>&1; git -C ../up.git fsck --no-dangling 2>&1 | grep -v notice || true"); said != "" {
+		t.Error("git fsck says", said)
+	}
+}
+
+func TestAKilledCarrelLosesNoCommit(t *testing.T) {
+	w := gitWorld(t)
+	agent := w.start(w.command(withGit, "sh", "-ec", `git checkout -qb fix; git commit -q --allow-empty -m kept; git pack-refs --all
+		echo > staged; git add staged; echo done; read _`)).expect("done")
+	check(t, agent.Process.Signal(os.Kill))
+	agent.end()
+	contains(t, w.sh("git status -sb; git log --format=%s; git fsck"), "## fix\nA  staged\nkept\n")
+}
+
+func TestAnInnerSandboxKeepsItsOwnRulesForAGitFolder(t *testing.T) {
+	w := sealedWorld(t)
+	w.needs(freshProc)
+	inner := program(t, "bwrap") + " --unshare-user --dev-bind / / "
+	const change = "sh -ec 'git config own.key 1; git config own.key 2; git config own.key; git commit -q --allow-empty -m x'"
+	flags := w.profile("extends: [git]\nnested: true\nfilesystem: {write: [.]}")
+	w.run(flags, "-c", inner+change).want(0, "2\n")
+	for _, readOnly := range []string{"$PWD $PWD ", "$PWD/.git $PWD/.git "} {
+		w.run(flags, "-c", inner+"--ro-bind "+readOnly+"git commit -q --allow-empty -m y").want(128, "").says("Read-only file system")
+	}
+	if log := w.sh("git log --format=%s; git config own.key || true"); log != "x\nfirst\n" {
+		t.Errorf("the host sees %q", log)
+	}
+}
+
+func TestAGitFolderThatCannotBeProtectedIsNamedBeforeTheStart(t *testing.T) {
+	w := gitWorld(t)
+	const notice = "/.git is not fully protected"
+	started := w.run(nil, "-c", "echo started >&2").want(0, "")
+	before, _, _ := strings.Cut(started.stderr, "started")
+	planned := w.run([]string{"--dry-run"}, "true").succeeds().stdout
+	for _, said := range []string{before, planned} {
+		if strings.Contains(said, notice) == gitByName.present() {
+			t.Errorf("on %s, carrel said %q", backend, said)
+		}
+	}
+}
+
+func TestEveryRefusedWriteIsExplained(t *testing.T) {
+	w := newWorld(t)
+	w.needs(mounts)
+	w.file("../docs/page", "")
+	w.file("conf/locked", "")
+	w.file(".envrc", "")
+	w.folder("../out")
+	flags := w.profile("filesystem: {write: [., ../out], read: [../docs], deny_write: [conf/locked]}")
+	docs, locked := w.path("../docs"), w.path("conf/locked")
+	for act, says := range map[string][]string{
+		"echo > ../docs/new":   {docs + "/new", fmt.Sprintf("add %q to filesystem.write", docs)},
+		"chmod +x ../docs/p*":  {docs + "/page", "filesystem.write"},
+		"rm ../docs/page":      {docs + "/page", "filesystem.write"},
+		"cd conf; rm locked":   {locked, "filesystem.deny_write"},
+		"mv conf other":        {w.path("conf") + " (", "filesystem.deny_write", "leads to " + locked},
+		"sed -i s/a/b/ .envrc": {w.path(".envrc"), `add ".envrc" to filesystem.unprotect`},
+		"mv conf ../beside":    {w.path("../beside"), "filesystem.write"},
+		"touch a; ln a ../out": {w.path("../out/a"), "another mount", "filesystem.write"},
+	} {
+		w.run(flags, "-c", act).says("carrel: blocked write " + says[0]).says(says...)
+	}
+	w.run(flags, "-c", "mkdir ../docs 2>/dev/null; rm -f ../docs/none; echo > /dev/null\n"+
+		"touch /tmp/b; mv /tmp/b b; echo push; false").want(1, "push\n").saysNothing()
+	w.run(flags, "-c", "touch ../docs/new 2>/dev/null; true").want(0, "").saysNothing()
+}
