@@ -21,7 +21,10 @@ func (g *Gateway) Publish(dialInside func(context.Context, netip.AddrPort) (*net
 }
 
 func (g *Gateway) publish(ports []Published) error {
-	for _, p := range ports {
+	for i, p := range ports {
+		if slices.ContainsFunc(ports[:i], p.hasSamePorts) {
+			continue // as when a grant is saved that another profile has already
+		}
 		listener, err := listenOnHost(p.Host)
 		if err != nil {
 			return p.Source.Origin.Errorf("%w; choose another host port", err)
@@ -43,12 +46,12 @@ func (g *Gateway) PublishMore(source profiles.Publication, adopt func(Published)
 		return p, err
 	}
 	if g.password != "" && !slices.Contains(g.rules().Loopback().Served, p.Inside) {
-		return p, errors.New("this backend fixes the ports to serve on at the start; change the profile and start again")
+		return p, errors.New("this backend fixes the ports to serve on at the start; " +
+			"change the profile and start again")
 	}
-	isSame := func(other Published) bool { return other.Host == p.Host && other.Inside == p.Inside }
 	if picks {
 		p.Host = 0
-	} else if slices.ContainsFunc(g.rules().published, isSame) {
+	} else if slices.ContainsFunc(g.rules().published, p.hasSamePorts) {
 		return p, nil
 	}
 	listener, err := listenOnHost(p.Host)
@@ -63,6 +66,10 @@ func (g *Gateway) PublishMore(source profiles.Publication, adopt func(Published)
 	}
 	g.serve(listener, g.forwardInside(p.Inside))
 	return p, nil
+}
+
+func (p Published) hasSamePorts(other Published) bool {
+	return p.Host == other.Host && p.Inside == other.Inside
 }
 
 // listenOnHost listens on the host's loopback. Port 0 picks a free one.

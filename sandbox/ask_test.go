@@ -24,7 +24,8 @@ func TestACallbackAnswersQuestions(t *testing.T) {
 	for _, name := range []string{"yes.test", "no.test", "late.test"} {
 		p.Network.Hosts = append(p.Network.Hosts, profiles.Pair{Name: name, Value: "127.0.0.1"})
 	}
-	const script = `for h in yes yes no no late late; do curl -s -o /dev/null -w '%%{http_code} ' http://$h.test%s; done`
+	const script = `for h in yes yes no no late late
+		do curl -s -o /dev/null -w '%%{http_code} ' http://$h.test%s; done`
 	cmd := sandbox.Command(p, "sh", "-c", fmt.Sprintf(script, port))
 	var mutex sync.Mutex
 	var asked []string

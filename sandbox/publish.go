@@ -32,6 +32,7 @@ func (s *Sandbox) adoptPort(port filter.Published) error {
 		return err
 	}
 	s.policy.Store(next)
-	s.events.Publish(event.Event{Kind: event.Grant, Target: port.Source.Value, Allowed: true, Rule: port.Source.Origin.Key})
+	source := port.Source
+	s.events.Publish(event.Event{Kind: event.Grant, Target: source.Value, Allowed: true, Rule: source.Origin.Key})
 	return nil
 }

@@ -46,8 +46,8 @@ func (s *Sandbox) activity() control.Activity {
 func (s *Sandbox) profileFile() (string, error) {
 	p := s.now()
 	if p.ProfileFile == "" {
-		return "", fmt.Errorf("%s was started with no profile's file; write one with `carrel init`, and give it with -p",
-			p.Name)
+		return "", fmt.Errorf("%s was started with no profile's file; "+
+			"write one with `carrel init`, and give it with -p", p.Name)
 	}
 	return p.Files.Outside(p.ProfileFile)
 }

@@ -88,6 +88,8 @@ while True: s.accept()[0].sendall(b"inside")`
 		}
 		conn.Close()
 	}
+	twice := w.freePort()
+	w.run(w.profile(writesWorkspace+`network: {publish: [%s, "%[1]s:%[1]s"]}`, twice), "true").want(0, "")
 	w.carrel("grant", server, "--publish", w.greeter("")+":3000").want(125, "").says("choose another host port")
 	w.carrel("grant", server, "--publish", "0:3128").want(125, "").says("gateway's own")
 
@@ -108,7 +110,8 @@ func TestARotatedLogIsReopenedAndFollowed(t *testing.T) {
 	w.needs(ownNetwork)
 	log := w.path("../logs/log")
 	ask := func(host string) string { return "fetch connect " + host + ":1" }
-	agent := w.startProbe(append(w.allowing(), "--log", log), ask("a.test"), "wait", ask("b.test"), "wait", ask("c.test"))
+	flags := append(w.allowing(), "--log", log)
+	agent := w.startProbe(flags, ask("a.test"), "wait", ask("b.test"), "wait", ask("c.test"))
 	agent.expect("403", "waiting")
 	follower := w.start(w.host(carrel(), "log", "--follow", "--denied", log))
 	contains(t, follower.line(), "a.test:1")

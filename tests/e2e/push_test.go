@@ -90,7 +90,8 @@ func TestPushesGoOnlyToListedBranches(t *testing.T) {
 	}
 	contains(t, explain(s.url("/app.git"), "agent/alice/x").succeeds().stdout, "allowed: push", "agent/alice/*")
 	for asked, want := range map[[2]string]string{
-		{"/app", "main"}: "only [", {"/app", ":agent/alice/x"}: "deleted", {"/other", "agent/alice/x"}: "not in git.push",
+		{"/app", "main"}: "only [", {"/app", ":agent/alice/x"}: "deleted",
+		{"/other", "agent/alice/x"}: "not in git.push",
 	} {
 		contains(t, explain(s.url(asked[0]), asked[1]).stdout, "denied: push", want)
 	}
@@ -109,7 +110,8 @@ func TestLargeSignedAndShallowPushesAreJudged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newWorld(t).gitServer()
 			script := git + " -q origin HEAD:refs/heads/"
-			s.inClone(s.forAlice(), script+"main; echo $?; "+script[strings.LastIndex(script, "git "):]+"agent/alice/x").
+			again := script[strings.LastIndex(script, "git "):]
+			s.inClone(s.forAlice(), script+"main; echo $?; "+again+"agent/alice/x").
 				want(0, "1\n").says("main (carrel: not in git.push)")
 			s.hasRefs("app.git", "agent/alice/x")
 		})
@@ -119,7 +121,8 @@ func TestLargeSignedAndShallowPushesAreJudged(t *testing.T) {
 func TestAPushIsJudgedHoweverItIsSent(t *testing.T) {
 	w := newWorld(t)
 	s := w.gitServer()
-	commit := s.inClone(s.forAlice(), "git push -q origin HEAD:refs/heads/agent/alice/a && git rev-parse HEAD").succeeds()
+	const first = "git push -q origin HEAD:refs/heads/agent/alice/a && git rev-parse HEAD"
+	commit := s.inClone(s.forAlice(), first).succeeds()
 	pack := w.finish(w.host(s.git, "-C", "../app.git", "pack-objects", "--stdout")).succeeds().stdout
 	write := func(file, branch string) {
 		command := strings.Repeat("0", 40) + " " + strings.TrimSpace(commit.stdout) + " refs/heads/" + branch
@@ -186,8 +189,8 @@ func TestBadPushRules(t *testing.T) {
 	w := newWorld(t)
 	for rule, want := range map[string]string{
 		`"https://a.test/app": [a]`: "without a scheme", `"git@a.test:app": [a]`: "HOST[:PORT]/PATH",
-		`a.test: [a]`: "HOST[:PORT]/PATH", `a.test/app: ["a b"]`: "is not a branch", `a.test/app: ["${NONE}/*"]`: "unset",
-		`b.test/app: [a]`: "b.test is not allowed",
+		`a.test: [a]`: "HOST[:PORT]/PATH", `a.test/app: ["a b"]`: "is not a branch",
+		`a.test/app: ["${NONE}/*"]`: "unset", `b.test/app: [a]`: "b.test is not allowed",
 	} {
 		flags := append(w.allowing(), w.profile("network: {allow: [a.test]}\ngit: {push: {%s}}", rule)...)
 		w.refuses(flags, "agent.yaml:2: git.push", want)

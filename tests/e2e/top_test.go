@@ -60,7 +60,8 @@ func TestTopAnswersAndStops(t *testing.T) {
 		agent.expect(step.result)
 	}
 	top.shows("saved to")
-	if saved := w.contents(flags[3]); !strings.Contains(saved, "other.test:"+port) || strings.Contains(saved, "ok.test") {
+	saved := w.contents(flags[3])
+	if !strings.Contains(saved, "other.test:"+port) || strings.Contains(saved, "ok.test") {
 		t.Errorf("the profile is %q", saved)
 	}
 	agent.expect("socks 2", "waiting")
@@ -69,6 +70,7 @@ func TestTopAnswersAndStops(t *testing.T) {
 	top.press("x", "n", "x")
 	top.shows("Stop " + name)
 	top.press("y")
+	top.shows("stopped " + name)
 	if state := agent.end().state.String(); state != "signal: terminated" {
 		t.Errorf("it ended with %s", state)
 	}

@@ -33,7 +33,8 @@ func (w *world) denials(name string) (all []listedDenial) {
 func (w *world) waitsFor(name, target string) {
 	w.Helper()
 	w.eventually(name+" wait for "+target, func() bool {
-		return slices.ContainsFunc(w.denials(name), func(d listedDenial) bool { return d.Waiting && d.Target == target })
+		isIt := func(d listedDenial) bool { return d.Waiting && d.Target == target }
+		return slices.ContainsFunc(w.denials(name), isIt)
 	})
 }
 
@@ -46,7 +47,9 @@ func TestDenialsNeedNoLog(t *testing.T) {
 	agent.expect("403", "403")
 	w.waitsFor(name, "ask.test:443")
 	listed := w.denials(strings.ToLower(name))
-	want := listedDenial{name, "connect", "no.test:443", "not in network.allow", `add "no.test:443" to network.allow`, 2, false}
+	want := listedDenial{
+		name, "connect", "no.test:443", "not in network.allow", `add "no.test:443" to network.allow`, 2, false,
+	}
 	if len(listed) != 2 || listed[0] != want || listed[1].Remedy != "carrel grant "+name+" --allow ask.test:443" {
 		t.Errorf("got %+v", listed)
 	}
@@ -119,7 +122,8 @@ sys.stdin.readline()`, port)
 	var all []figures
 	check(t, json.Unmarshal([]byte(w.carrel("ps", "--json").succeeds().stdout), &all))
 	got := all[slices.IndexFunc(all, func(f figures) bool { return f.Name == name })]
-	if !slices.Equal(got.Profile, flags[1:2]) || got.Running != "python3" || got.Processes != 2 || got.Denied == 0 || got.CPU < 50 ||
+	if !slices.Equal(got.Profile, flags[1:2]) || got.Running != "python3" || got.Processes != 2 ||
+		got.Denied == 0 || got.CPU < 50 ||
 		got.Memory < 32<<20 || got.Memory > 100<<20 || got.Received < size || got.Received > size+10 {
 		t.Errorf("ps gave %+v", got)
 	}

@@ -43,10 +43,15 @@ func (r Request) PushStep() (step PushStep, repository string) {
 	switch {
 	case ok && r.Method == http.MethodPost && r.query == "" && !r.IsAmbiguous():
 		return SendPack, repository
-	case r.mentionsReceivePack() || r.mayWriteRefFile():
+	case r.mentionsReceivePack() || r.mayWriteRefFile() && !r.isFetch():
 		return IrregularPush, ""
 	}
 	return NoPush, ""
+}
+
+// isFetch lets a repository be fetched even if a folder of its path is called "refs".
+func (r Request) isFetch() bool {
+	return r.Method == http.MethodPost && !r.IsAmbiguous() && strings.HasSuffix(r.Path, "/git-upload-pack")
 }
 
 func (r Request) mentionsReceivePack() bool {

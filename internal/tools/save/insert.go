@@ -29,6 +29,10 @@ type insertion struct {
 
 // insert returns text with one more entry, or as it is if it has the entry.
 func insert(text string, entry Entry) (string, error) {
+	if strings.Contains(text, "\r") && !strings.Contains(text, "\n") {
+		changed, err := insert(strings.ReplaceAll(text, "\r", "\n"), entry)
+		return strings.ReplaceAll(changed, "\n", "\r"), err
+	}
 	var document yaml.Node
 	var want map[string]any
 	if yaml.Unmarshal([]byte(text), &document) != nil || document.Decode(&want) != nil || want == nil {

@@ -107,7 +107,8 @@ func (f *File) with(entries []Entry) (text string, err error) {
 	for _, entry := range entries {
 		text, err = insert(text, entry)
 		if err != nil {
-			return "", fmt.Errorf("%s: %w; add %q to %s.%s by hand", f.file.Name(), err, entry.Value, entry.Section, entry.Key)
+			return "", fmt.Errorf("%s: %w; add %q to %s.%s by hand",
+				f.Name(), err, entry.Value, entry.Section, entry.Key)
 		}
 	}
 	return text, nil

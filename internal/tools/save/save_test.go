@@ -16,6 +16,7 @@ var examples = []string{
 	"network:\n  allow: [\n    'é, ]'«, \"b.test:443\"»,  # why\n  ]\n",
 	"network:\n  allow:\n    - a.test  # why«\n    - \"b.test:443\"»\n\n  # next\n  deny: []\n",
 	"network:\r\n  allow:\r\n  - a.test«\r\n  - \"b.test:443\"»\r\n",
+	"network:\r  allow:\r  - a.test«\r  - \"b.test:443\"»\r",
 	"network:\n    ask: [\n      '*'\n    ]«\n    allow: [\"b.test:443\"]»\nname: a\n",
 	"network:\n  allow:« [\"b.test:443\"]» # none yet\n",
 	"network:« {\"allow\": [\"b.test:443\"]}»\nname: a\n",

@@ -40,7 +40,8 @@ func TestAskRulesAskOnlyWhereNothingPassesUnasked(t *testing.T) {
 			}
 			return all
 		}
-		got := fmt.Sprint("allow ", values(p.Network.Allow), " ask ", values(p.Network.Ask), " deny ", values(p.Network.Deny))
+		n := p.Network
+		got := fmt.Sprint("allow ", values(n.Allow), " ask ", values(n.Ask), " deny ", values(n.Deny))
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", c.files, got, c.want)
 		}

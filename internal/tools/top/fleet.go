@@ -48,15 +48,6 @@ func (f *fleet) update(at control.Address, u control.Update) {
 	f.agents[at] = a
 }
 
-// addSilent lists a run that has not answered, unless it has by now.
-func (f *fleet) addSilent(at control.Address) {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	if _, known := f.agents[at]; !known {
-		f.agents[at] = agent{Agent: control.Agent{Name: at.Name, Run: at.Run}}
-	}
-}
-
 func (f *fleet) remove(at control.Address) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

@@ -117,7 +117,8 @@ func (t agentTable) heading() string {
 func (t agentTable) line(r row) string {
 	a := r.agent
 	if !a.Answers {
-		return fmt.Sprintf(agentFormat, fitEnd(a.Name, t.name), "", "", "", "", "", "", fit("does not answer", t.command))
+		state := fit("(no answer yet)", t.command)
+		return fmt.Sprintf(agentFormat, fitEnd(a.Name, t.name), "", "", "", "", "", "", state)
 	}
 	draft := "-"
 	if len(a.Drafts) > 0 {

@@ -6,6 +6,7 @@ package top
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -96,21 +97,19 @@ func Run(ctx context.Context, actions Actions) error {
 
 func (f *fleet) watch(ctx context.Context) error {
 	return control.WatchAll(ctx, func(at control.Address) error {
-		// One that stays silent is listed all the same.
-		listed := make(chan struct{})
-		silence := time.AfterFunc(time.Second, func() {
-			defer close(listed)
-			f.addSilent(at)
-		})
-		err := at.Watch(ctx, func(u control.Update) bool {
-			f.update(at, u)
-			return true
-		})
-		if !silence.Stop() {
-			<-listed
+		defer f.remove(at)
+		// A run is listed even if it is stopped, or of a version of carrel that cannot be watched.
+		f.update(at, control.Update{Agent: control.Agent{Name: at.Name, Run: at.Run}})
+		for {
+			err := at.Watch(ctx, func(u control.Update) bool {
+				f.update(at, u)
+				return true
+			})
+			if errors.Is(err, control.ErrGone) || ctx.Err() != nil {
+				return err
+			}
+			time.Sleep(time.Second)
 		}
-		f.remove(at)
-		return err
 	})
 }
 

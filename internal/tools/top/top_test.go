@@ -112,7 +112,8 @@ func TestAThousandAgentsAndAFloodFitTheScreen(t *testing.T) {
 			lines := o.render(size[0], size[1], time.Now())
 			text := styles.ReplaceAllString(strings.Join(lines, "\n"), "")
 			for line := range strings.SplitSeq(text, "\n") {
-				if fits, _ := cut([]rune(line), size[0]); string(fits) != line || strings.ContainsAny(line, "\x1b\r\u202e") {
+				fits, _ := cut([]rune(line), size[0])
+				if string(fits) != line || strings.ContainsAny(line, "\x1b\r\u202e") {
 					t.Errorf("at %v there is the line %q", size, line)
 				}
 			}
