@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/carrel-sandbox/carrel/internal/policy/gitconfig"
 	"github.com/carrel-sandbox/carrel/mount"
@@ -23,7 +24,7 @@ func (r *resolver) resolveGit() error {
 	})
 	r.gitFiles = result.Files
 	p.HasGitSettings = len(result.Files) > 0
-	p.warnings = append(result.Warnings, overwrittenGitVariables(r.profile.Env.Set)...)
+	p.warnings = slices.Concat(result.Warnings, overwrittenGitVariables(r.profile.Env.Set))
 	return err
 }
 
