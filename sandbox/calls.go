@@ -21,7 +21,9 @@ type calls struct {
 	mutex  sync.Mutex
 	isOpen bool
 	// users counts the calls and file calls that keep the sandbox from being idle.
-	users     int
+	users int
+	// nextUse, if anyone waits for that, is closed by the next of them.
+	nextUse   chan struct{}
 	idleAfter time.Duration
 	idleTimer *time.Timer
 	// leftovers are the pipes and terminals of ended calls, to which processes in the background still write.
@@ -76,6 +78,10 @@ func (c *calls) use() (done func(), err error) {
 		return nil, errEnded
 	}
 	c.users++
+	if c.nextUse != nil {
+		close(c.nextUse)
+		c.nextUse = nil
+	}
 	return sync.OnceFunc(func() {
 		c.mutex.Lock()
 		defer c.mutex.Unlock()
@@ -84,6 +90,22 @@ func (c *calls) use() (done func(), err error) {
 			c.idleTimer.Reset(c.idleAfter)
 		}
 	}), nil
+}
+
+// nextActivity returns a channel that is closed once something may be running inside.
+func (s *Sandbox) nextActivity() <-chan struct{} {
+	c := &s.calls
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if s.main != nil || c.users > 0 || !s.walls.box.IsIdle() {
+		now := make(chan struct{})
+		close(now)
+		return now
+	}
+	if c.nextUse == nil {
+		c.nextUse = make(chan struct{})
+	}
+	return c.nextUse
 }
 
 // hold keeps the sandbox's Wait from returning until done is called.

@@ -132,26 +132,26 @@ func (s *Sandbox) publishDecision(d filter.Decision) {
 func (s *Sandbox) watchProtected(names []mount.Protected) *protected.Watch {
 	names = s.walls.git.unsealed(names)
 	enforcement := s.enforcement()
-	if enforcement == protected.Held && slices.ContainsFunc(names, isGitConfig) {
-		enforcement = protected.MostlyHeld
+	if enforcement == protected.Enforced && slices.ContainsFunc(names, isGitConfig) {
+		enforcement = protected.MostlyEnforced
 	}
-	return protected.Start(names, s.now().Quarantine, enforcement, s.publishFinding)
+	return protected.Start(names, s.now().Quarantine, enforcement, s.nextActivity, s.publishFinding)
 }
 
 // watchDenials reports where the denials beneath top, which plan has mounted, do less than they seem to.
 func (s *Sandbox) watchDenials(top string, plan *mount.Plan) {
-	denials := protected.StartDenials(s.now().Files, top, plan, s.enforcement(), s.publishFinding)
+	denials := protected.StartDenials(s.now().Files, top, plan, s.enforcement(), s.nextActivity, s.publishFinding)
 	s.walls.denials = append(s.walls.denials, denials)
 }
 
-func (s *Sandbox) enforcement() protected.Hold {
+func (s *Sandbox) enforcement() protected.Enforcement {
 	switch {
 	case !s.walls.backend.Can.ProtectNames:
-		return protected.Unheld
+		return protected.OnlyReported
 	case s.walls.plan.Nested:
-		return protected.MostlyHeld
+		return protected.MostlyEnforced
 	}
-	return protected.Held
+	return protected.Enforced
 }
 
 func (s *Sandbox) publishFinding(f protected.Finding) {

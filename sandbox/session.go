@@ -110,6 +110,13 @@ func (s *Sandbox) followExec(channel *remote.Channel, c *call, warnings *event.S
 		status = c.Next()
 	}
 	result, err := c.finish(status)
+	// So that the caller hears of a protected name that its command has made.
+	_ = s.whileRunning(func() error {
+		for _, watch := range s.walls.watches {
+			watch.Look()
+		}
+		return nil
+	})
 	warnings.Flush()
 	if err != nil {
 		channel.SendFailure(err, Status(err))

@@ -49,9 +49,13 @@ func (f *execFlags) exec(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	warn := say
-	if c.Bool("quiet") {
-		warn = func(string) {}
+	// The sandbox warns only of the first command that a limit kills.
+	saidKilled := false
+	warn := func(text string) {
+		saidKilled = saidKilled || strings.HasPrefix(text, killedPrefix)
+		if !c.Bool("quiet") {
+			say(text)
+		}
 	}
 	if c.Bool("json") {
 		return execCollecting(c, name, command, warn)
@@ -66,14 +70,23 @@ func (f *execFlags) exec(c *cli.Context) error {
 	}
 	if !c.Bool("quiet") {
 		report(result)
-		if result.Reason == sandbox.ReasonTime && command.Timeout > 0 {
-			say(fmt.Sprintf("the command was killed: its time ran out (--timeout %v)", command.Timeout))
-		}
+	}
+	if result.Reason != sandbox.ReasonExit && result.Reason != sandbox.ReasonSignal && !saidKilled {
+		warn(killedPrefix + whyKilled(result.Reason, command))
 	}
 	if result.Signal != 0 {
 		signals.Die(result.Signal)
 	}
 	return exitStatus(result.ExitCode)
+}
+
+const killedPrefix = "the command was killed: "
+
+func whyKilled(reason sandbox.Reason, command remote.Command) string {
+	if reason == sandbox.ReasonTime && command.Timeout > 0 {
+		return fmt.Sprintf("its time ran out (--timeout %v)", command.Timeout)
+	}
+	return "the sandbox went over limits." + string(reason)
 }
 
 // read takes flags on both sides of the name. The command starts at the next word that is no flag.

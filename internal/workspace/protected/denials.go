@@ -29,7 +29,9 @@ type Denials struct {
 
 // StartDenials polls the denials at and beneath top, which is "/" or the path of a live grant. plan has the
 // mounts there. The result is nil if there is nothing to report on.
-func StartDenials(files *mount.Policy, top string, plan *mount.Plan, hold Hold, report func(Finding)) *Denials {
+func StartDenials(
+	files *mount.Policy, top string, plan *mount.Plan, enforcement Enforcement, activity Activity, report func(Finding),
+) *Denials {
 	hidden := slices.DeleteFunc(slices.Clone(plan.Guards), func(g mount.Guard) bool { return g.Op != mount.Hide })
 	for _, draft := range plan.Drafts {
 		for _, name := range draft.Hidden {
@@ -42,11 +44,11 @@ func StartDenials(files *mount.Policy, top string, plan *mount.Plan, hold Hold, 
 	}
 	d := &Denials{files: files, top: top, steps: plan.Steps, report: report, late: map[string]bool{}}
 	for _, guard := range hidden {
-		if guard.Absent && hold == Unheld {
+		if guard.Absent && enforcement == OnlyReported {
 			d.unhidden = append(d.unhidden, guard)
 		}
 	}
-	d.poller = startPoller(func() { d.reportTracked(hidden) }, d.look)
+	d.poller = startPoller(activity, func() { d.reportTracked(hidden) }, d.look)
 	return d
 }
 

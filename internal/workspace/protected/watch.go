@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -28,43 +29,44 @@ type Watch struct {
 	quarantine bool
 	report     func(Finding)
 
+	looking      sync.Mutex
 	absent       []mount.Protected
-	unheld       map[mount.Protected]string
+	changeable   map[mount.Protected]string
 	repositories []*repository
 	poller       *poller
 }
 
-// Hold says whether a sandbox keeps the existing names read-only.
-type Hold int
+// Enforcement says whether a sandbox keeps the existing names read-only.
+type Enforcement int
 
-// Unless they are Held, changes to them are reported too.
+// Unless they are Enforced, changes to them are reported too.
 const (
-	Held Hold = iota
-	// MostlyHeld is for a command with mount namespaces of its own, which a rule that is laid again does not reach.
-	MostlyHeld
-	Unheld
+	Enforced Enforcement = iota
+	// MostlyEnforced is for a command with mount namespaces of its own, which a rule that is mounted again does not reach.
+	MostlyEnforced
+	OnlyReported
 )
 
 // Start notes how things stand.
-func Start(protected []mount.Protected, quarantine bool, hold Hold, report func(Finding)) *Watch {
-	w := &Watch{quarantine: quarantine, report: report, unheld: map[mount.Protected]string{}}
+func Start(protected []mount.Protected, quarantine bool, enforcement Enforcement, activity Activity, report func(Finding)) *Watch {
+	w := &Watch{quarantine: quarantine, report: report, changeable: map[mount.Protected]string{}}
 	for _, p := range protected {
 		if p.Absent {
 			w.absent = append(w.absent, p)
-		} else if hold != Held {
-			w.unheld[p] = fingerprint(p.Path)
+		} else if enforcement != Enforced {
+			w.changeable[p] = fingerprint(p.Path)
 		}
 	}
-	w.repositories = findRepositories(protected, hold != Unheld)
-	w.poller = startPoller(func() {}, w.look)
+	w.repositories = findRepositories(protected, enforcement != OnlyReported)
+	w.poller = startPoller(activity, func() {}, w.Look)
 	return w
 }
 
 // Close takes the last look. Nothing inside may be running any more.
 func (w *Watch) Close() {
 	w.poller.stop()
-	w.look()
-	for p, before := range w.unheld {
+	w.Look()
+	for p, before := range w.changeable {
 		if fingerprint(p.Path) != before {
 			w.report(Finding{p.Path, p.Origin.String(), p.Path + " changed during the run, and the host may execute it; check it before you use that folder"})
 		}
@@ -74,7 +76,10 @@ func (w *Watch) Close() {
 	}
 }
 
-func (w *Watch) look() {
+// Look looks now, and not at the next second.
+func (w *Watch) Look() {
+	w.looking.Lock()
+	defer w.looking.Unlock()
 	w.absent = slices.DeleteFunc(w.absent, w.lookFor)
 	for _, r := range w.repositories {
 		r.look(w)
