@@ -4,7 +4,8 @@
 //
 //	scripts/build && go run ./scripts/bench [-runs N] [-chart FILE] [PART...]
 //
-// The parts are: start floor backends grants limits build repository memory fleet heap network inspected check
+// The parts are: start floor backends grants limits build repository memory fleet heap network inspected check,
+// and for sandboxes that stay: calls files idle leaks
 //
 // Times differ between machines and between minutes, so compare only the ratios
 // of one run.
@@ -24,7 +25,9 @@ type bench struct {
 	carrel, bwrap string
 	folder        string
 	runs          int
-	panels        []panel
+	// sandboxes and callCount are for the parts idle and leaks.
+	sandboxes, callCount int
+	panels               []panel
 }
 
 func main() {
@@ -41,6 +44,8 @@ func main() {
 	flag.StringVar(&b.carrel, "carrel", "bin/carrel", "the binary to measure")
 	flag.StringVar(&b.bwrap, "bwrap", "bwrap", "the bubblewrap to compare with")
 	flag.IntVar(&b.runs, "runs", 300, "starts of each contestant")
+	flag.IntVar(&b.sandboxes, "sandboxes", 2000, "idle sandboxes in the part idle")
+	flag.IntVar(&b.callCount, "calls", 100_000, "calls in the part leaks")
 	chart := flag.String("chart", "", "draw the start and the memory in this SVG `file`")
 	flag.Parse()
 	if *chart != "" {
@@ -68,6 +73,10 @@ func main() {
 		{"network", b.network},
 		{"inspected", b.inspected},
 		{"check", b.fleet},
+		{"calls", b.calls},
+		{"files", b.fileCalls},
+		{"idle", b.idle},
+		{"leaks", b.leaks},
 	} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), part.name) {
 			part.run()
