@@ -39,6 +39,7 @@ func (c *Cmd) Describe() (string, error) {
 	if !b.Can.IsolateLoopback {
 		loopback = p.Hosts.Loopback()
 	}
+	p = policyOn(b, p)
 	spec := specFor(b, p, "RUN", loopback)
 	git := sealGitFolders(b, p, spec)
 	var instructions []string
@@ -84,6 +85,8 @@ func describePlan(plan *mount.Plan) []string {
 		case step.Op == mount.Folder:
 		case plan.IsKeptHome(step):
 			add("home", step.Path, " = "+textutil.Quote(plan.HomeSource))
+		case step.Draft != "":
+			add("draft", step.Path, " = "+textutil.Quote(step.Draft)+"  ("+step.Origin.String()+")")
 		case step.Op == mount.Symlink:
 			add(step.Op.String(), step.Path, " -> "+textutil.Quote(step.Text))
 		case step.Origin == profiles.Origin{}:
@@ -93,6 +96,11 @@ func describePlan(plan *mount.Plan) []string {
 		}
 		for _, path := range slices.Backward(step.Pinned) {
 			add("pin", path, "")
+		}
+	}
+	for _, draft := range plan.Drafts {
+		for _, path := range draft.Hidden {
+			add("absent", draft.Folder+"/"+path, "")
 		}
 	}
 	for _, guard := range plan.Guards {

@@ -22,6 +22,9 @@ func (s *Sandbox) supervise() {
 	if violation := s.stopLimits(s.result); violation != "" {
 		s.result = resultOfLimit(violation)
 	}
+	if s.walls.drafts.killedSandbox() {
+		s.result = resultOfLimit(ReasonDraft)
+	}
 	close(s.emptied)
 
 	discarded, usage, err := s.takeDown()

@@ -79,6 +79,7 @@ func (s *Sandbox) launch() error {
 		return err
 	}
 	s.startLimits()
+	s.walls.drafts.start()
 	s.calls.open(s)
 	return nil
 }

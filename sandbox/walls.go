@@ -30,6 +30,7 @@ type walls struct {
 	handles backend.Handles
 	tracer  *tracer
 	limiter *limits.Limiter
+	drafts  *usedDrafts
 	watches []*protected.Watch
 	denials []*protected.Denials
 	began   time.Time
@@ -46,7 +47,11 @@ func (s *Sandbox) build(b *backend.Backend) error {
 	if b.New == nil {
 		return notOnThisSystem(b)
 	}
-	w := &walls{backend: b, plan: s.now().Plan, began: s.began}
+	drafts, err := s.takeDrafts(b)
+	if err != nil {
+		return err
+	}
+	w := &walls{drafts: drafts, backend: b, plan: s.now().Plan, began: s.began}
 	if err := s.raise(w); err != nil {
 		_, _, _ = w.close()
 		return err
@@ -152,6 +157,7 @@ func (w *walls) close() (discarded []string, usage syscall.Rusage, err error) {
 	err = w.closeLimits()
 	// Again, since a command that has killed init can have outlived it until its cgroup was removed.
 	err = cmp.Or(w.removeScratch(), err)
+	w.drafts.close()
 	closing.Wait()
 	w.tracer.close()
 	for _, watch := range w.watches {

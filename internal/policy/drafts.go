@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -69,12 +71,13 @@ func (p *Policy) InCopy(path string) string {
 	return path
 }
 
-// InUpperLayer returns where a mounted draft would keep its own file for a path, or "" if the path is in none.
-func (p *Policy) InUpperLayer(path string) string {
+// DraftMode returns the mode of a draft's own file at an absolute path, or ModeIrregular if it has
+// no file there. own is false if the host's file counts.
+func (p *Policy) DraftMode(path string) (mode fs.FileMode, own bool) {
 	for _, d := range p.Plan.Drafts {
-		if fsutil.Within(path, d.Folder) {
-			return d.Path + "/" + draft.FilesPath + path[len(d.Folder):]
+		if relative, inside := strings.CutPrefix(filepath.Clean(path), d.Folder+"/"); inside {
+			return draft.OwnMode(d, relative)
 		}
 	}
-	return ""
+	return 0, false
 }

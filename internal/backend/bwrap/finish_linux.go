@@ -102,7 +102,11 @@ func (l *launch) addLayers(live mounts.Live) error {
 		case step.IsLink && (step.Op == mount.Hide || step.Op == mount.ReadOnly):
 			err = live.Edit().Restrict(step.Op, step.Path, false).RunInChild()
 		case step.Op == mount.BindOverlay:
-			err = live.Edit().Overlay(l.plan, i).RunInChild()
+			if step.Draft != "" {
+				err = live.Draft(l.plan, i).RunInChild()
+			} else {
+				err = live.Edit().Overlay(l.plan, i).RunInChild()
+			}
 			if remedy := mounts.OverlayRemedy(err); remedy != "" {
 				return fmt.Errorf("cannot overlay %s: %w; %s", step.Path, err, remedy)
 			}

@@ -13,7 +13,7 @@ import (
 // openPrivate returns what it has opened even if it fails.
 func openPrivate(live mounts.Live, plan *mount.Plan) (folders []*os.File, err error) {
 	for _, step := range plan.Steps {
-		if step.Op == mount.Private && !plan.IsKeptHome(step) || step.Op == mount.BindOverlay {
+		if step.Op == mount.Private && !plan.IsKeptHome(step) || step.Op == mount.BindOverlay && step.Draft == "" {
 			// Under bubblewrap, each pinned folder is a tmpfs of its own.
 			for _, path := range append([]string{step.Path}, step.Pinned...) {
 				fd, err := unix.Openat2(live.Root, "."+path, mounts.NoLinks)

@@ -12,6 +12,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify/nested"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify/observe"
+	"github.com/carrel-sandbox/carrel/internal/linux/notify/rename"
 	"github.com/carrel-sandbox/carrel/internal/linux/remount"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/netns"
@@ -57,6 +58,7 @@ func (s *Sandbox) handlers(observed bool) notify.Handlers {
 	if observed {
 		observe.Observer{Report: s.spec.Accesses.Report}.Register(handlers)
 	}
+	rename.Register(handlers, s.spec.Plan, s.live.Root)
 	s.registerWrites(handlers)
 	if s.spec.Plan.Nested {
 		nested.Register(handlers)

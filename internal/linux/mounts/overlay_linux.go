@@ -33,12 +33,16 @@ func (c calls) overlay(lower, root sys.FD, plan *mount.Plan) sys.FD {
 	return tree
 }
 
-// Overlay turns the read-only mount of a plan's step into an overlay. An overlay
-// shows no mounts of its lower layer, so those of later steps are copied onto it.
+// Overlay turns the read-only mount of a plan's step into an overlay.
 func (e Edit) Overlay(plan *mount.Plan, index int) Edit {
+	lower := e.open(plan.Steps[index].Path)
+	return e.cover(lower, e.overlay(e.clone(lower, 0), e.root, plan), plan, index)
+}
+
+// cover mounts the overlay tree on a step's mount, lower. An overlay shows no mounts
+// of its lower layer, so those of later steps are copied onto it.
+func (e Edit) cover(lower, tree sys.FD, plan *mount.Plan, index int) Edit {
 	path := plan.Steps[index].Path
-	lower := e.open(path)
-	tree := e.overlay(e.clone(lower, 0), e.root, plan)
 	e.attach(tree, lower, "")
 	copied := path
 	for _, step := range plan.Steps[index+1:] {
@@ -61,7 +65,7 @@ func (e Edit) Overlay(plan *mount.Plan, index int) Edit {
 func OverlayRemedy(err error) string {
 	switch {
 	case errors.Is(err, unix.EINVAL):
-		return "the kernel takes no folder that has a mount beneath it, or that lies on two overlays already: name the folders beside that mount, or move it to a plain file system"
+		return "the kernel takes no folder that has a mount beneath it, or that lies on two overlays already: name the folders beside that mount, or move it to a plain file system; a draft also needs XDG_STATE_HOME on a local file system that is no overlay"
 	case errors.Is(err, unix.ENODEV), errors.Is(err, unix.EPERM):
 		return "this host lets no user namespace mount an overlay: run `modprobe overlay` as root, or grant the folder for reading"
 	}

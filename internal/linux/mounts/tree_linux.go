@@ -142,7 +142,11 @@ func (t *tree) mountAt(step mount.Step, folder sys.FD, name string) {
 	case mount.BindWrite:
 		fd = t.clonePath(step.Path, writable)
 	case mount.BindOverlay:
-		fd = t.overlay(t.clonePath(step.Path, readOnly), t.root, t.plan)
+		if step.Draft != "" {
+			fd = t.draftOverlay(t.clonePath(step.Path, readOnly), t.clonePath(step.Draft, writable), t.root)
+		} else {
+			fd = t.overlay(t.clonePath(step.Path, readOnly), t.root, t.plan)
+		}
 	case mount.Hide:
 		if step.Text != "" {
 			t.mountGenerated(step.Text, folder, name)

@@ -66,6 +66,9 @@ func (l Lookup) modeInside(path string) fs.FileMode {
 		}
 		return mode
 	}
+	if mode, inDraft := l.Policy.DraftMode(l.absolute(path)); inDraft {
+		return mode
+	}
 	if mode := l.modeOnHost(path); mode != fs.ModeIrregular && l.readable(path) {
 		return mode
 	}
@@ -140,7 +143,8 @@ func (l Lookup) whyHidden(path string) string {
 // ExplainExec turns the kernel's refusal to execute a program into its likely cause. errno alone does not tell:
 // some backends give EACCES or EPERM for a file that others make absent.
 func (l Lookup) ExplainExec(program string, errno syscall.Errno) error {
-	if l.isOwn(program) && l.modeInside(program) != fs.ModeIrregular {
+	_, inDraft := l.Policy.DraftMode(l.absolute(program))
+	if (inDraft || l.isOwn(program)) && l.modeInside(program) != fs.ModeIrregular {
 		if errno == syscall.ENOENT {
 			return notFound(program, "its interpreter or its loader does not exist inside")
 		}

@@ -20,8 +20,10 @@ var (
 
 // ApplyOptions choose what Apply takes.
 type ApplyOptions struct {
-	// Paths, if any, are the only ones to apply. They are clean, and relative to the folder. Commits then stay behind.
+	// Paths, if any, are the only ones to apply. Commits then stay behind.
 	Paths []string
+	// From is where relative Paths start, if it lies in the folder. Otherwise they start at the folder.
+	From string
 	// Ignored and Protected take those paths too.
 	Ignored, Protected bool
 	// Force takes the draft's side of each conflict.
@@ -74,7 +76,8 @@ func (d *Draft) Apply(options ApplyOptions) (Outcome, error) {
 		}
 	}
 	if len(outcome.Conflicts) > 0 {
-		return outcome, fmt.Errorf("%w; nothing was applied", ErrConflict)
+		return outcome, fmt.Errorf("%w; nothing was applied: name the other paths, "+
+			"or add --force to take the draft's side", ErrConflict)
 	}
 	if len(p.items) == 0 && update == nil {
 		return outcome, nil
@@ -154,7 +157,7 @@ func (r *Review) stage(items []*item, stage *tree.Dir, sameMount bool) error {
 		var err error
 		switch it.result.Kind {
 		case tree.File:
-			err = r.stageFile(it, stage, name, sameMount)
+			err = r.stageFile(it, stage, name, sameMount, len(items) <= maxSyncedSingly)
 		case tree.Link:
 			err = unix.Symlinkat(it.target, stage.FD(), name)
 		case tree.Folder:
@@ -168,10 +171,13 @@ func (r *Review) stage(items []*item, stage *tree.Dir, sameMount bool) error {
 		r.keepOwner(it, stage, name)
 		pause()
 	}
+	if len(items) > maxSyncedSingly {
+		return stage.SyncAll()
+	}
 	return unix.Fsync(stage.FD())
 }
 
-func (r *Review) stageFile(it *item, stage *tree.Dir, name string, sameMount bool) error {
+func (r *Review) stageFile(it *item, stage *tree.Dir, name string, sameMount, sync bool) error {
 	file, _, err := r.copies.File(it.content)
 	if err != nil {
 		return err
@@ -187,10 +193,13 @@ func (r *Review) stageFile(it *item, stage *tree.Dir, name string, sameMount boo
 		defer file.Close()
 		_, err = tree.Hash(source, it.result.Size, file)
 	}
-	if err != nil {
+	if err == nil {
+		err = file.Chmod(os.FileMode(it.result.Mode))
+	}
+	if err != nil || !sync {
 		return err
 	}
-	return errors.Join(file.Chmod(os.FileMode(it.result.Mode)), file.Sync())
+	return file.Sync()
 }
 
 // keepOwner gives a staged file the owner and group of the one that it replaces, or the group that
@@ -231,7 +240,9 @@ func (r *Review) dropApplied(items []*item) {
 		if hidden || it.draft.Kind == tree.Folder || it.draft.Kind == tree.Absent && gone.Kind != tree.Absent {
 			continue
 		}
-		_ = r.files.At(it.path, func(parent *tree.Dir, name string) error { return unix.Unlinkat(parent.FD(), name, 0) })
+		_ = r.files.At(it.path, func(parent *tree.Dir, name string) error {
+			return unix.Unlinkat(parent.FD(), name, 0)
+		})
 	}
 	_, _ = r.draft.scan(r.files, r.host, false) // it forgets their records
 }

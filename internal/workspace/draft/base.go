@@ -44,12 +44,14 @@ func (s *scanner) compare(at place, e *entry) (*change, error) {
 		return nil, nil
 	}
 	c := &change{path: e.path, base: base, host: host, draft: draft, hostInfo: e.host, baseKnown: !e.record.Unknown}
-	bothFolders := host.Kind == tree.Folder && draft.Kind == tree.Folder
-	c.hostChanged = at.blocked || (e.record.Unknown || host != base) && !bothFolders
+	// A folder's mode is not worth a conflict, and its contents answer for themselves.
+	stillFolder := host.Kind == tree.Folder && base.Kind == tree.Folder
+	c.hostChanged = at.blocked || (e.record.Unknown || host != base) && !stillFolder
 	if !c.hostChanged && draft.Kind == tree.File {
 		s.group().keep(host, at.host, e.name)
 	}
-	if !e.recorded && !at.listed && at.hostEdited && host.Kind == tree.Absent && draft.Kind == tree.File && at.draft.CopiedUp(e.name) {
+	looksNew := !e.recorded && !at.listed && host.Kind == tree.Absent && draft.Kind == tree.File
+	if looksNew && at.hostEdited && at.draft.CopiedUp(e.name) {
 		s.maybeDeleted = append(s.maybeDeleted, c)
 	}
 	return c, nil

@@ -29,7 +29,7 @@ func ownCommit(files *tree.Dir, s state) string {
 
 func (r *Review) findCommits(s state) {
 	if reftable, _ := r.files.StatPath(".git/reftable"); reftable.Kind == tree.Folder && reftable.Changed > s.Copied {
-		r.Skipped = append(r.Skipped, Skipped{".git", "commits cannot be read from a repository in the reftable format"})
+		r.Skipped = append(r.Skipped, Skipped{".git", "commits in the reftable format cannot be read"})
 	}
 	tip := ownCommit(r.files, s)
 	if tip == "" {
@@ -63,7 +63,8 @@ func (r *Review) importCommits(force bool) (update *refUpdate, conflict string, 
 	}
 	quarantine := r.scratch.path + "/quarantine"
 	if err := errors.Join(os.Mkdir(quarantine, 0o700), repository.Import(r.files, update.To, quarantine)); err != nil {
-		return nil, "", fmt.Errorf("cannot take the draft's commits: %w; `carrel apply %s .` applies only its files", err, r.draft.Name)
+		return nil, "", fmt.Errorf("cannot take the draft's commits: %w; `carrel apply %s .` applies only its files",
+			err, r.draft.Name)
 	}
 	state, err := r.draft.readState()
 	if err != nil {

@@ -63,7 +63,10 @@ func (d *Draft) Checkpoint(tag string) error {
 		if err := d.copyCurrent(built, copier); err != nil {
 			return err
 		}
-		if err := errors.Join(writeJSON(built+"/taken.json", taken), os.MkdirAll(d.path+"/checkpoints", 0o700)); err != nil {
+		if err := writeJSON(built+"/taken.json", taken); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(d.path+"/checkpoints", 0o700); err != nil {
 			return err
 		}
 		return os.Rename(built, d.checkpointPath(tag))
@@ -82,7 +85,8 @@ func (d *Draft) Rollback(tag string) error {
 	}
 	defer unlock()
 	if !exists(d.checkpointPath(tag)) {
-		return fmt.Errorf("the draft %s has no checkpoint %s; it has %s", d.Name, tag, cmp.Or(strings.Join(d.checkpoints(), ", "), "none"))
+		return fmt.Errorf("the draft %s has no checkpoint %s; it has %s",
+			d.Name, tag, cmp.Or(strings.Join(d.checkpoints(), ", "), "none"))
 	}
 	if d.inUse() {
 		return d.inUseError()
@@ -110,7 +114,8 @@ func (d *Draft) Fork(name string) (*Draft, error) {
 		return nil, err
 	}
 	defer unlock()
-	fork := &Draft{Name: name, Folder: d.Folder, Kind: d.Kind, Created: time.Now(), rules: d.rules, path: string(d.group()) + "/" + name}
+	fork := &Draft{Name: name, Folder: d.Folder, Kind: d.Kind, Created: time.Now(), rules: d.rules}
+	fork.path = string(d.group()) + "/" + name
 	taken := fmt.Errorf("%s has a draft of %s already; discard it, or choose another name", name, d.Folder)
 	if exists(fork.path) {
 		return nil, taken

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,7 +18,8 @@ func (d *Draft) create(fill func(current string) error) error {
 		if err := os.Mkdir(built, 0o700); err != nil {
 			return err
 		}
-		if err := errors.Join(d.describe(built), os.WriteFile(built+"/in-use", nil, 0o600), fill(built+"/current")); err != nil {
+		err := errors.Join(d.describe(built), os.WriteFile(built+"/in-use", nil, 0o600), fill(built+"/current"))
+		if err != nil {
 			return err
 		}
 		return unix.Rename(built, d.path)
@@ -37,7 +37,8 @@ func startOverlay(current string, host *tree.Dir) error {
 	}
 	// The kernel would mount without these attributes, and then fail to remove folders.
 	if err := unix.Setxattr(current, "user.carrel", []byte("y"), 0); err != nil {
-		return fmt.Errorf("its file system has no extended attributes: %w; point XDG_STATE_HOME to one that has", err)
+		cause := fmt.Errorf("the file system of the drafts has no extended attributes: %w", err)
+		return KindError{cause, "point XDG_STATE_HOME to one that has"}
 	}
 	return unix.Chmod(current+"/files", top.Mode|0o700)
 }
@@ -49,8 +50,12 @@ func (d *Draft) startCopy(current string, host *tree.Dir) error {
 	}
 	all := records{}
 	inGitFolder := map[string]bool{".git": true}
+	hidden := map[string]bool{}
+	for _, path := range d.rules.Hidden {
+		hidden[string(path)] = true
+	}
 	copier := tree.Copier{
-		Skip: func(path string) bool { return slices.Contains(d.rules.Hidden, text(path)) },
+		Skip: func(path string) bool { return hidden[path] },
 		Copied: func(path string, copied tree.Info, content string) {
 			if !within(path, inGitFolder) {
 				all[path] = record{Base: versionOf(copied, content), Same: copied.Stamp}

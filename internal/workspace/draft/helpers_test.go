@@ -44,7 +44,8 @@ func (f *fixture) sh(folder, script string) string {
 	cmd.Dir = folder
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + f.root,
-		"GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com", "GIT_COMMITTER_NAME=a", "GIT_COMMITTER_EMAIL=a@example.com",
+		"GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com",
+		"GIT_COMMITTER_NAME=a", "GIT_COMMITTER_EMAIL=a@example.com",
 	}
 	output, err := cmd.CombinedOutput()
 	if err != nil {

@@ -3,6 +3,7 @@ package draft
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"slices"
 	"time"
@@ -43,8 +44,13 @@ type step struct {
 // onlyMode reports whether the step keeps a folder, and sets its mode.
 func (s step) onlyMode() bool { return s.Old.Kind == tree.Folder && s.New.Kind == tree.Folder }
 
+func (s step) mustOpen() bool { return s.Old.Kind == tree.Folder && s.Old.Mode&0o700 != 0o700 }
+
 // stagedMarker is made in the stage once all new files are there, before the first rename.
 const stagedMarker = "complete"
+
+// maxSyncedSingly is the number of steps up to which it is quicker to sync each file than the whole file system.
+const maxSyncedSingly = 64
 
 func (g group) journalPath() string { return string(g) + "/.journal.json" }
 func (g group) appliedPath() string { return string(g) + "/.applied.json" }
@@ -127,14 +133,16 @@ func (j *journal) repository() commits.Repository { return commits.Repository(j.
 type action func(s step, number int, parent *tree.Dir, name string, stage *tree.Dir) error
 
 // each runs an action for the steps that it applies to.
-func (j *journal) each(order func([]step) func(func(int, step) bool), host, stage *tree.Dir, applies func(step) bool, do action) error {
+func (j *journal) each(order stepOrder, host, stage *tree.Dir, applies func(step) bool, do action) error {
 	for number, s := range order(j.Steps) {
 		if !applies(s) {
 			continue
 		}
 		pause()
 		// The path is looked up again for each action, through no symlink, since a neighbour may be swapping folders.
-		err := host.At(string(s.Path), func(parent *tree.Dir, name string) error { return do(s, number, parent, name, stage) })
+		err := host.At(string(s.Path), func(parent *tree.Dir, name string) error {
+			return do(s, number, parent, name, stage)
+		})
 		if tree.Gone(err) || errors.Is(err, unix.EEXIST) {
 			err = errHostChanged
 		}
@@ -145,12 +153,14 @@ func (j *journal) each(order func([]step) func(func(int, step) bool), host, stag
 	return nil
 }
 
-func foldersFirst(steps []step) func(func(int, step) bool)  { return slices.All(steps) }
-func contentsFirst(steps []step) func(func(int, step) bool) { return slices.Backward(steps) }
+type stepOrder func([]step) iter.Seq2[int, step]
+
+func foldersFirst(steps []step) iter.Seq2[int, step]  { return slices.All(steps) }
+func contentsFirst(steps []step) iter.Seq2[int, step] { return slices.Backward(steps) }
 
 func (j *journal) takeSteps(host, stage *tree.Dir) error {
-	// A folder that becomes writable must be so before its contents change.
-	if err := j.each(foldersFirst, host, stage, step.onlyMode, openFolder); err != nil {
+	// A read-only folder that gets another mode, or goes, must be writable while its contents change.
+	if err := j.each(foldersFirst, host, stage, step.mustOpen, openFolder); err != nil {
 		return err
 	}
 	removes := func(s step) bool { return s.Old.Kind != tree.Absent && s.New.Kind == tree.Absent }
@@ -235,6 +245,9 @@ func replace(s step, number int, parent *tree.Dir, name string, stage *tree.Dir)
 
 // syncFolders sees that the renames are on the disk before the journal says so.
 func (j *journal) syncFolders(host *tree.Dir) error {
+	if len(j.Steps) > maxSyncedSingly {
+		return host.SyncAll()
+	}
 	synced := map[string]bool{}
 	for _, s := range j.Steps {
 		folder := tree.Parent(string(s.Path))

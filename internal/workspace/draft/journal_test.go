@@ -14,9 +14,11 @@ import (
 
 const (
 	everyKindBefore = `git init -q; mkdir -p gone/deep becomes-file kept; echo 1 >gone/deep/a; echo 2 >becomes-file/b
-		echo 3 >edited; echo 4 >becomes-folder; ln -s edited link; git add -A; git commit -qm first`
-	everyKindOfChange = `rm -r gone becomes-file becomes-folder link; echo 5 >becomes-file; echo 6 >>edited; chmod 700 kept
-		mkdir becomes-folder; echo 7 >becomes-folder/c; chmod 555 becomes-folder; ln -s elsewhere link; git commit -qam second`
+		echo 3 >edited; echo 4 >becomes-folder; ln -s edited link; git add -A; git commit -qm first
+		chmod 555 gone/deep`
+	everyKindOfChange = `chmod 755 gone/deep; rm -r gone becomes-file becomes-folder link; echo 5 >becomes-file
+		mkdir becomes-folder; echo 7 >becomes-folder/c; chmod 555 becomes-folder; ln -s elsewhere link
+		echo 6 >>edited; chmod 700 kept; git commit -qam second`
 )
 
 // TestMain lets a test run an apply in a process of its own, which kills itself at a given pause.
@@ -35,7 +37,7 @@ func TestMain(m *testing.M) {
 		}
 		killAt--
 	}
-	d, err := Store(os.Getenv("STORE")).Find("agent", "")
+	d, err := Store(os.Getenv("STORE")).Find("agent", "", "")
 	if err == nil && d.group().interrupted() {
 		err = d.group().recover()
 	} else if err == nil {
@@ -98,7 +100,7 @@ func TestAKilledApplyIsUndoneWithoutAnotherCommand(t *testing.T) {
 	f := newFixture(t, everyKindBefore)
 	d := f.work("agent", everyKindOfChange)
 	before := f.state()
-	if !f.killedAt(14, "RECOVERER=1") {
+	if !f.killedAt(15, "RECOVERER=1") {
 		t.Fatal("the apply was not killed")
 	}
 	for deadline := time.Now().Add(time.Minute); d.group().interrupted(); time.Sleep(time.Millisecond) {

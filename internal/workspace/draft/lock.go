@@ -92,7 +92,8 @@ func (d *Draft) inUse() bool {
 }
 
 func (d *Draft) inUseError() error {
-	return fmt.Errorf("the draft %s of %s is %w; wait for it, or end it with `carrel stop %[1]s`", d.Name, d.Folder, ErrInUse)
+	return fmt.Errorf("the draft %s of %s is %w; wait for it, or end it with `carrel stop %[1]s`",
+		d.Name, d.Folder, ErrInUse)
 }
 
 // scratch is a temporary folder in the store.

@@ -99,9 +99,12 @@ func (d *Draft) prepareOverlay(host *tree.Dir, head commits.Head) error {
 	if err := os.Mkdir(d.path+"/"+WorkPath, 0o700); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	// A volatile mount leaves a mark there, which makes the kernel refuse the next.
-	return tree.Remove(d.path + "/" + WorkPath + "/work")
+	return d.clearWork()
 }
+
+// clearWork removes what the kernel leaves in the work folder: a volatile mount's mark, which would
+// make it refuse the next, in a folder of mode 0, at which the user's own tools would stumble.
+func (d *Draft) clearWork() error { return tree.Remove(d.path + "/" + WorkPath + "/work") }
 
 func makeMask(path string, entries []maskEntry) error {
 	if err := os.Mkdir(path, 0o700); err != nil {

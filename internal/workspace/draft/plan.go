@@ -1,9 +1,13 @@
 package draft
 
 import (
+	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft/tree"
 )
 
@@ -23,7 +27,7 @@ type plan struct {
 }
 
 func (r *Review) plan(options ApplyOptions) (plan, error) {
-	wanted, err := r.wanted(options.Paths)
+	wanted, err := r.wanted(options.Paths, options.From)
 	if err != nil {
 		return plan{}, err
 	}
@@ -71,18 +75,27 @@ func (r *Review) plan(options ApplyOptions) (plan, error) {
 	return p, nil
 }
 
-// wanted returns some relative paths as a set, in which "" is the whole folder.
-func (r *Review) wanted(paths []string) (map[string]bool, error) {
+// wanted returns some paths as a set of relative ones, in which "" is the whole folder.
+func (r *Review) wanted(paths []string, from string) (map[string]bool, error) {
+	folder := r.draft.Folder
+	if !fsutil.Within(from, folder) {
+		from = folder
+	}
 	wanted := map[string]bool{"": len(paths) == 0}
 	for _, path := range paths {
-		if path == "." {
-			wanted[""] = true
-			continue
+		if path == "" {
+			return nil, errors.New("a path is empty; is a shell variable unset?")
 		}
+		path = filepath.Clean(fsutil.Join(from, path))
+		if !fsutil.Within(path, folder) {
+			return nil, fmt.Errorf("%s is not in the draft's folder, %s", path, folder)
+		}
+		path = strings.TrimPrefix(path[len(folder):], "/")
 		wanted[path] = true
 		only := map[string]bool{path: true}
-		if !slices.ContainsFunc(r.items, func(it *item) bool { return within(it.path, only) }) {
-			return nil, fmt.Errorf("the draft %s has no change at %s; `carrel diff %[1]s --stat` lists its changes", r.draft.Name, path)
+		if path != "" && !slices.ContainsFunc(r.items, func(it *item) bool { return within(it.path, only) }) {
+			return nil, fmt.Errorf("the draft %s has no change at %s; `carrel diff %[1]s --stat` lists its changes",
+				r.draft.Name, path)
 		}
 	}
 	return wanted, nil

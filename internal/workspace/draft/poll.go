@@ -88,7 +88,8 @@ func (u *Use) tooLarge(size int64) error {
 	if size == math.MaxInt64 {
 		return fmt.Errorf("the draft %s cannot be held to limits.draft: %w", u.draft.Name, tree.ErrTooDeep)
 	}
-	return fmt.Errorf("the draft %s has grown to %s, and limits.draft is %s", u.draft.Name, textutil.Size(size), textutil.Size(u.limit))
+	return fmt.Errorf("the draft %s has grown to %s, and limits.draft is %s",
+		u.draft.Name, textutil.Size(size), textutil.Size(u.limit))
 }
 
 // recordMeanwhile leaves any failure for the end of the run to meet again.

@@ -32,7 +32,8 @@ func init() {
 var startRecoverer = func(g group) (dismiss func()) {
 	program, _ := os.Executable()
 	// In a session of its own, so that Ctrl-C does not end it too.
-	cmd := &exec.Cmd{Path: program, Args: []string{recoverer, string(g)}, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	cmd := &exec.Cmd{Path: program, Args: []string{recoverer, string(g)}, Dir: "/"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
 		return func() {}
 	}
@@ -150,7 +151,7 @@ func (j *journal) undo(host, stage *tree.Dir) error {
 		}
 	}
 	for _, s := range slices.Backward(j.Steps) {
-		if s.onlyMode() {
+		if s.onlyMode() || s.mustOpen() {
 			try(s, func(parent *tree.Dir, name string) { _ = chmodFolder(parent, name, s.Old.Mode) })
 		}
 	}
@@ -173,11 +174,14 @@ func takeBack(s step, parent *tree.Dir, name string, stage *tree.Dir, staged str
 // putBack returns an old file to its path. If that is taken or gone, the file goes to the top of the
 // folder, under a name that says what it is.
 func putBack(s step, host, stage *tree.Dir, staged string) error {
-	err := host.At(string(s.Path), func(parent *tree.Dir, name string) error { return stage.Move(staged, parent, name) })
+	err := host.At(string(s.Path), func(parent *tree.Dir, name string) error {
+		return stage.Move(staged, parent, name)
+	})
 	if !errors.Is(err, unix.EEXIST) && !tree.Gone(err) {
 		return err
 	}
-	return stage.Move(staged, host, fmt.Sprintf("%.200s.before-apply-%d", filepath.Base(string(s.Path)), time.Now().UnixNano()))
+	name := fmt.Sprintf("%.200s.before-apply-%d", filepath.Base(string(s.Path)), time.Now().UnixNano())
+	return stage.Move(staged, host, name)
 }
 
 // noteApplied tells the drafts of the folder what a committed apply has changed.

@@ -21,8 +21,17 @@ type Status struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Status looks at the draft now.
-func (d *Draft) Status() Status {
+// Statuses looks at every draft now.
+func (s Store) Statuses() ([]Status, error) {
+	drafts, err := s.List()
+	statuses := []Status{}
+	for _, d := range drafts {
+		statuses = append(statuses, d.status())
+	}
+	return statuses, err
+}
+
+func (d *Draft) status() Status {
 	status := Status{Name: d.Name, Folder: d.Folder, Kind: d.Kind, Created: d.Created, Checkpoints: []string{}}
 	if err := d.fill(&status); err != nil {
 		status.Error = err.Error()

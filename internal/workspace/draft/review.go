@@ -182,7 +182,8 @@ func (r *Review) copy(it *item, allowed *int64) error {
 			defer source.Close()
 			*allowed -= min(info.Size, info.Space)
 			if *allowed < 0 {
-				return fmt.Errorf("the changed files hold more than limits.draft, which is %s", textutil.Size(r.draft.rules.Limit))
+				return fmt.Errorf("the changed files hold more than limits.draft, which is %s",
+					textutil.Size(r.draft.rules.Limit))
 			}
 			copied, err := r.copies.Create(it.own)
 			if err != nil {
@@ -207,14 +208,19 @@ func (r *Review) merge(it *item) {
 		it.conflict = "the draft deletes it, and the host has changed it"
 	case !it.baseKnown:
 		it.conflict = "the host changed it while the draft was running"
-	case it.base.Kind != tree.File || it.host.Kind != tree.File || it.draft.Kind != tree.File || r.mergeFiles(it) != nil:
-		it.conflict = "the host has changed it too"
+	default:
+		if err := r.mergeFiles(it); err != nil {
+			it.conflict = "the host has changed it too"
+		}
 	}
 }
 
 var errNoMerge = errors.New("cannot be merged")
 
 func (r *Review) mergeFiles(it *item) error {
+	if it.base.Kind != tree.File || it.host.Kind != tree.File || it.draft.Kind != tree.File {
+		return errNoMerge
+	}
 	merged := it.draft
 	switch {
 	case it.draft.Mode == it.base.Mode:

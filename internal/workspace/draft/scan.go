@@ -2,7 +2,9 @@ package draft
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"sync"
@@ -56,6 +58,7 @@ type scanner struct {
 	before, after records
 	// maybeDeleted are new files that began as copies of a file of the host's.
 	maybeDeleted []*change
+	unreadable   []string
 }
 
 // place is one folder during a scan. Either side is nil if it has no folder there.
@@ -165,7 +168,10 @@ func (s *scanner) name(at place, name string) error {
 		return nil
 	}
 	c, err := s.compare(at, &e)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		s.skipUnreadable(e)
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("cannot read %s: %w", e.path, err)
 	}
 	s.after[e.path] = e.record
@@ -214,6 +220,12 @@ func (s *scanner) leaveOut(at place, e entry) bool {
 	return true
 }
 
+// skipUnreadable is for a path of the host's that is closed to the user. It cannot be compared.
+func (s *scanner) skipUnreadable(e entry) {
+	s.skipped = append(s.skipped, Skipped{e.path, "the host's cannot be read"})
+	s.unreadable = append(s.unreadable, e.path)
+}
+
 // descend scans a folder of the draft's, or one of the host's that it removes. c is the change of the
 // folder itself, if any.
 func (s *scanner) descend(at place, e entry, c *change) (err error) {
@@ -226,7 +238,13 @@ func (s *scanner) descend(at place, e entry, c *change) (err error) {
 		in.host, err = at.host.Dir(e.name)
 		defer in.host.Close()
 	}
-	if tree.Gone(err) {
+	if err == nil {
+		_, err = in.host.Stat(".") // a folder may be readable, and yet not searchable
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		s.skipUnreadable(e)
+		return nil
+	} else if tree.Gone(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("cannot open %s: %w", e.path, err)
@@ -276,12 +294,12 @@ func folderChange(e entry, in place, c *change, holdsChanges bool) *change {
 // them again. While it runs, a path may be missing only for a moment.
 func (s *scanner) saveRecords() error {
 	inUse := s.inUse()
-	ignored := map[string]bool{}
-	for _, path := range s.ignored {
-		ignored[path] = true
+	notScanned := map[string]bool{}
+	for _, path := range slices.Concat(s.ignored, s.unreadable) {
+		notScanned[path] = true
 	}
 	for path, r := range s.before {
-		if _, met := s.after[path]; !met && (inUse || within(path, ignored)) {
+		if _, met := s.after[path]; !met && (inUse || within(path, notScanned)) {
 			s.after[path] = r
 		}
 	}

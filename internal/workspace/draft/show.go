@@ -128,7 +128,8 @@ func (r *Review) notes() []string {
 }
 
 func (it *item) newExecutable() bool {
-	return it.result.Kind == tree.File && it.result.Mode&0o111 != 0 && (it.host.Kind != tree.File || it.host.Mode&0o111 == 0)
+	executable := func(v version) bool { return v.Kind == tree.File && v.Mode&0o111 != 0 }
+	return executable(it.result) && !executable(it.host)
 }
 
 func (it *item) notes() []string {
@@ -147,7 +148,8 @@ func (it *item) notes() []string {
 	note(is.Kind == tree.Folder && was.Kind != tree.Folder && !it.implied, "new folder")
 	note(was.Kind == tree.Folder && is.Kind != tree.Folder && it.hostNames == 0, "empty folder, deleted")
 	note(was.Kind == tree.Special, "replaces a FIFO, a socket or a device")
-	note(max(was.Size, is.Size) > patch.MaxSize && was.Hash != is.Hash, "too large for a patch (%s)", textutil.Size(max(was.Size, is.Size)))
+	size := max(was.Size, is.Size)
+	note(size > patch.MaxSize && was.Hash != is.Hash, "too large for a patch (%s)", textutil.Size(size))
 
 	// git knows only whether a file is executable.
 	if was.Kind == is.Kind && was.Mode != is.Mode {

@@ -103,7 +103,8 @@ func load(path string) (*Draft, error) {
 		d.damage = fmt.Errorf("cannot use the draft %s: %w, in format %d, and this one reads format %d; upgrade carrel",
 			d.Name, errNewerFormat, stored.Format, format)
 	case err != nil || stored.Format != format:
-		d.damage = fmt.Errorf("the draft %s is damaged: %w; its files are in %s, and `carrel discard %[1]s` deletes them",
+		d.damage = fmt.Errorf("the draft %s is damaged: %w; its files are in %s, "+
+			"and `carrel discard %[1]s` deletes them",
 			d.Name, cmp.Or(err, errors.New("draft.json is missing or has no format")), d.files())
 	}
 	d.Folder = string(stored.Folder)
@@ -140,10 +141,14 @@ func (s Store) named(glob string) ([]*Draft, error) {
 	return drafts, nil
 }
 
-// Find returns the draft of a name. If the name has several, it is the one of the deepest folder that holds near.
-func (s Store) Find(name, near string) (*Draft, error) {
+// Find returns the draft of a name and a folder. Without a folder it is the name's only draft, or else
+// the one of the deepest folder that holds the canonical path workdir.
+func (s Store) Find(name, folder, workdir string) (*Draft, error) {
 	if err := checkWord(name); err != nil {
 		return nil, err
+	}
+	if folder != "" {
+		return s.findOf(name, folder)
 	}
 	drafts, err := s.named(name)
 	switch {
@@ -156,12 +161,29 @@ func (s Store) Find(name, near string) (*Draft, error) {
 	}
 	var folders []string
 	for _, d := range slices.Backward(drafts) {
-		if d.Folder != "" && fsutil.Within(near, d.Folder) {
+		if d.Folder != "" && fsutil.Within(workdir, d.Folder) {
 			return d, nil
 		}
 		folders = append(folders, d.Folder)
 	}
-	return nil, fmt.Errorf("%s has drafts of several folders: %s; choose one with --folder", name, textutil.QuoteAll(folders))
+	return nil, fmt.Errorf("%s has drafts of several folders: %s; choose one with --folder",
+		name, textutil.QuoteAll(folders))
+}
+
+func (s Store) findOf(name, folder string) (*Draft, error) {
+	folder, err := filepath.Abs(folder)
+	if err != nil {
+		return nil, err
+	}
+	// The draft of a folder that is gone can still be discarded.
+	if canonical, err := filepath.EvalSymlinks(folder); err == nil {
+		folder = canonical
+	}
+	d, err := load(s.Path(name, folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %s has none of %s; `carrel drafts` lists them", ErrNotFound, name, folder)
+	}
+	return d, err
 }
 
 func (s Store) notFound(name string) error {
@@ -179,7 +201,8 @@ func (s Store) notFound(name string) error {
 // checkWord keeps a name or a tag from being a path.
 func checkWord(word string) error {
 	if plain := profiles.PlainWord(word); plain != word {
-		return fmt.Errorf("%q is not a plain word of letters, digits, dots, dashes and underscores; try %q", word, plain)
+		return fmt.Errorf("%q is not a plain word of letters, digits, dots, dashes and underscores; try %q",
+			word, plain)
 	}
 	return nil
 }

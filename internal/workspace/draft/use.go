@@ -39,6 +39,14 @@ func (r Request) rules() rules {
 	return rules{sorted(r.Hidden), sorted(r.ReadOnly), sorted(r.Globs), r.Limit}
 }
 
+// KindError means that a draft cannot be of the kind that was asked for. Another backend may do.
+type KindError struct {
+	Cause  error
+	Remedy string
+}
+
+func (e KindError) Error() string { return e.Cause.Error() + "; " + e.Remedy }
+
 // Use is a run's hold on a draft. No other run can have the draft until it ends.
 type Use struct {
 	draft   *Draft
@@ -85,7 +93,9 @@ func createFor(request Request, path string, host *tree.Dir) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	d := &Draft{Name: request.Name, Folder: request.Folder, Kind: request.Kind, Created: time.Now(), path: path, rules: request.rules()}
+	d := &Draft{Name: request.Name, Folder: request.Folder, Kind: request.Kind, Created: time.Now()}
+	d.path = path
+	d.rules = request.rules()
 	return d.create(func(current string) error {
 		if d.Kind == Overlay {
 			return startOverlay(current, host)
@@ -111,8 +121,9 @@ func (u *Use) begin(request Request, host *tree.Dir) error {
 		return fmt.Errorf("%w, or give this run another --name", d.inUseError())
 	}
 	if d.Kind != request.Kind {
-		return fmt.Errorf("the draft %s was made as %s, and this backend needs %s; use the backend that made it, or apply and discard it",
+		cause := fmt.Errorf("the draft %s was made as %s, and this backend needs %s",
 			d.Name, d.Kind.phrase(), request.Kind.phrase())
+		return KindError{cause, "use the backend that made it, or apply and discard it"}
 	}
 	if readSince(d.current()) != 0 {
 		// The last run was killed, perhaps with the machine, which may have lost part of the mask.
@@ -134,7 +145,8 @@ func (u *Use) begin(request Request, host *tree.Dir) error {
 		return err
 	}
 	if state.Size > u.limit {
-		return fmt.Errorf("the draft %s holds %s, and limits.draft is %s; raise the limit, or roll the draft back or discard it",
+		return fmt.Errorf("the draft %s holds %s, and limits.draft is %s; "+
+			"raise the limit, or roll the draft back or discard it",
 			d.Name, textutil.Size(state.Size), textutil.Size(u.limit))
 	}
 	u.copied = state.Copied
@@ -164,7 +176,8 @@ func (d *Draft) adopt(wanted rules, files *tree.Dir) error {
 	for _, path := range wanted.Hidden {
 		info, _ := files.StatPath(string(path))
 		if info.Kind != tree.Absent && info.Kind != tree.Whiteout && !slices.Contains(d.rules.Hidden, path) {
-			return fmt.Errorf("%s/%s is denied now, but the draft %s has a copy of it; delete that in a run without the denial, or discard the draft",
+			return fmt.Errorf("%s/%s is denied now, but the draft %s has a copy of it; "+
+				"delete that in a run without the denial, or discard the draft",
 				d.Folder, path, d.Name)
 		}
 	}
@@ -174,7 +187,8 @@ func (d *Draft) adopt(wanted rules, files *tree.Dir) error {
 
 // followHead lets a draft start from the host's latest HEAD, for as long as it has no index or HEAD of its own.
 func (d *Draft) followHead(s *state, files, host *tree.Dir) error {
-	if index, _ := files.StatPath(".git/index"); index.Kind != tree.Absent || commits.ReadHead(files, s.Head) != s.Head {
+	index, _ := files.StatPath(".git/index")
+	if index.Kind != tree.Absent || commits.ReadHead(files, s.Head) != s.Head {
 		return nil
 	}
 	head := commits.ReadHead(host, commits.Head{})
@@ -247,6 +261,7 @@ func (u *Use) Close() (Summary, error) {
 		return Summary{}, err
 	}
 	defer unlock()
+	_ = u.draft.clearWork() // the next start tries again
 	return u.draft.settle()
 }
 

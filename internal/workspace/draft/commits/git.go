@@ -28,7 +28,8 @@ var ErrNoGit = errors.New("git is not installed in a system folder such as /usr/
 
 // findGit does not use PATH, which may hold a folder that an agent writes.
 func findGit() (string, error) {
-	for _, folder := range []string{"/opt/homebrew/bin", "/usr/bin", "/usr/local/bin", "/bin", "/run/current-system/sw/bin"} {
+	folders := []string{"/opt/homebrew/bin", "/usr/bin", "/usr/local/bin", "/bin", "/run/current-system/sw/bin"}
+	for _, folder := range folders {
 		if path, err := exec.LookPath(folder + "/git"); err == nil {
 			return path, nil
 		}

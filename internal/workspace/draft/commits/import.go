@@ -48,11 +48,13 @@ func (r Repository) Import(draft *tree.Dir, commit, scratch string) error {
 	if err != nil {
 		return err
 	}
-	if err := pipe(func(pack io.Writer) error { return writePack(pack, draft, loose, hashOf(commit)) }, addPack); err != nil {
+	packLoose := func(pack io.Writer) error { return writePack(pack, draft, loose, hashOf(commit)) }
+	if err := pipe(packLoose, addPack); err != nil {
 		return err
 	}
 	var needed bytes.Buffer
-	if err := quarantined(nil, &needed, "rev-list", "--objects", "--no-object-names", commit, "--not", "--all"); err != nil {
+	err = quarantined(nil, &needed, "rev-list", "--objects", "--no-object-names", commit, "--not", "--all")
+	if err != nil {
 		return err
 	}
 	return pipe(

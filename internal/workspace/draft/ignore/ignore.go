@@ -141,7 +141,8 @@ func parse(folder, text string) []pattern {
 			p.anchor = folder
 		}
 		// Unlike doublestar, git knows no braces, and its "a/**" does not match "a" itself.
-		p.glob = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`).Replace(strings.TrimPrefix(line, "/"))
+		braces := strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`)
+		p.glob = braces.Replace(strings.TrimPrefix(line, "/"))
 		if strings.HasSuffix(p.glob, "/**") {
 			p.glob += "/*"
 		}

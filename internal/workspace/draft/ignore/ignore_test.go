@@ -32,7 +32,8 @@ func TestTheRulesAgreeWithGit(t *testing.T) {
 	}
 	run(`git init -q; for p; do mkdir -p "$(dirname "$p")"; : >"$p"; done; git add a/b/x.o`, paths...)
 	lines := []string{
-		"a", "a/", "/a", "b/", "a/b", "a/*", "a/**", "**/b", "**/a/*.o", "b/**/x.c", "*.o", "*.[oc]", "x.[!o]", "x.?", "x.o/",
+		"a", "a/", "/a", "b/", "a/b", "a/*", "a/**", "**/b", "**/a/*.o", "b/**/x.c",
+		"*.o", "*.[oc]", "x.[!o]", "x.?", "x.o/",
 		"*", "*/", "/*.c", "{c}", "x.{o,c}", `sp\ `, "x.c  ", `\#h`, "#h", ".*", "x.o\r", "",
 	}
 	random := rand.New(rand.NewPCG(1, 2))

@@ -136,7 +136,8 @@ func (p printer) file(f File) error {
 	}
 	if !p.ForTerminal && !allHarmless(lines) {
 		// A pipe may end at a terminal too. So the person gets escapes, and git gets the exact bytes.
-		p.line(plain, "# %s has control characters, so its patch is binary. As text:", Quote(cmp.Or(f.New.Path, f.Old.Path)))
+		p.line(plain, "# %s has control characters, so its patch is binary. As text:",
+			Quote(cmp.Or(f.New.Path, f.Old.Path)))
 		p.notes(lines)
 		c.binary = true
 	}
@@ -158,7 +159,8 @@ func (p printer) file(f File) error {
 }
 
 func (p printer) header(f File) {
-	p.line(bold, "diff --git %s %s", Quote("a/"+cmp.Or(f.Old.Path, f.New.Path)), Quote("b/"+cmp.Or(f.New.Path, f.Old.Path)))
+	p.line(bold, "diff --git %s %s",
+		Quote("a/"+cmp.Or(f.Old.Path, f.New.Path)), Quote("b/"+cmp.Or(f.New.Path, f.Old.Path)))
 	switch {
 	case f.Old.Mode == 0:
 		p.line(bold, "new file mode %o", f.New.Mode)

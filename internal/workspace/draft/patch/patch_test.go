@@ -10,11 +10,13 @@ import (
 )
 
 func textSide(path, text string) Side {
-	return Side{Path: path, Mode: Regular, Size: int64(len(text)), Hash: "of " + text, Read: func() ([]byte, error) { return []byte(text), nil }}
+	read := func() ([]byte, error) { return []byte(text), nil }
+	return Side{Path: path, Mode: Regular, Size: int64(len(text)), Hash: "of " + text, Read: read}
 }
 
 func TestGitAppliesThePatchAndNoTerminalIsHarmed(t *testing.T) {
-	pieces := []string{"a\n", "b\n", "c\n", "\n", "d\r\n", "-- e\n", "\\ f\n", "end", "\xe9\n", "\x1b[2J\n", "\u202e\n", "\x9b\n", "g\rh\n", "\x00"}
+	pieces := []string{"a\n", "b\n", "c\n", "\n", "d\r\n", "-- e\n", "\\ f\n", "end", "\xe9\n",
+		"\x1b[2J\n", "\u202e\n", "\x9b\n", "g\rh\n", "\x00"}
 	random := rand.New(rand.NewPCG(3, 4))
 	text := func() (text string) {
 		kinds := 1 + random.IntN(len(pieces))

@@ -33,7 +33,8 @@ func FindRenames(files []File) []File {
 			join(same[0], i, 100)
 		}
 	}
-	if deleted, added = unpaired(files); len(deleted) > 0 && len(added) > 0 && max(len(deleted), len(added)) <= maxCompared {
+	deleted, added = unpaired(files)
+	if len(deleted) > 0 && len(added) > 0 && max(len(deleted), len(added)) <= maxCompared {
 		pairSimilar(files, deleted, added, join)
 	}
 	return slices.DeleteFunc(files, func(f File) bool { return f.Old.Mode == 0 && f.New.Mode == 0 })

@@ -58,7 +58,8 @@ func WriteStat(out io.Writer, notes []string, files []File, style Style) error {
 		return p.paint(color, strings.Repeat(sign, (lines*maxBarWidth+scale-1)/scale))
 	}
 	for i, count := range counts {
-		change := fmt.Sprintf("%*d %s%s", len(fmt.Sprint(most)), count.Added+count.Removed, bar(green, "+", count.Added), bar(red, "-", count.Removed))
+		change := fmt.Sprintf("%*d %s%s", len(fmt.Sprint(most)), count.Added+count.Removed,
+			bar(green, "+", count.Added), bar(red, "-", count.Removed))
 		if count.Binary {
 			change = fmt.Sprintf("Bin %d -> %d bytes", files[i].Old.Size, files[i].New.Size)
 		}
@@ -66,7 +67,8 @@ func WriteStat(out io.Writer, notes []string, files []File, style Style) error {
 	}
 	if len(files) > 0 {
 		p.line(plain, " %s changed, %s(+), %s(-)",
-			textutil.Count(len(files), "file"), textutil.Count(total.Added, "insertion"), textutil.Count(total.Removed, "deletion"))
+			textutil.Count(len(files), "file"), textutil.Count(total.Added, "insertion"),
+			textutil.Count(total.Removed, "deletion"))
 	}
 	return p.out.Flush()
 }

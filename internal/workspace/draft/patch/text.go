@@ -29,7 +29,10 @@ func edits(before, after []string) []lcs.Diff {
 		}
 		searches++
 		for _, part := range lcs.DiffLines(before[d.Start:d.End], after[d.ReplStart:d.ReplEnd]) {
-			part = lcs.Diff{Start: d.Start + part.Start, End: d.Start + part.End, ReplStart: d.ReplStart + part.ReplStart, ReplEnd: d.ReplStart + part.ReplEnd}
+			part = lcs.Diff{
+				Start: d.Start + part.Start, End: d.Start + part.End,
+				ReplStart: d.ReplStart + part.ReplStart, ReplEnd: d.ReplStart + part.ReplEnd,
+			}
 			if part == d {
 				done = append(done, part)
 			} else {
@@ -63,7 +66,8 @@ func hunks(beforeText, afterText string) []string {
 		}
 		first, last := rest[0], rest[count-1]
 		lead, trail := min(contextLines, first.Start), min(contextLines, len(before)-last.End)
-		out = append(out, fmt.Sprintf("@@ -%s +%s @@", span(first.Start-lead, last.End+trail), span(first.ReplStart-lead, last.ReplEnd+trail)))
+		out = append(out, fmt.Sprintf("@@ -%s +%s @@",
+			span(first.Start-lead, last.End+trail), span(first.ReplStart-lead, last.ReplEnd+trail)))
 		next := first.Start - lead
 		for _, edit := range rest[:count] {
 			add(" ", before[next:edit.Start])

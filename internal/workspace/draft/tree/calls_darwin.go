@@ -34,3 +34,6 @@ func (d *Dir) clone(source *os.File, name string) (file *os.File, cloned bool, e
 	file, err = d.Create(name)
 	return file, false, err
 }
+
+// SyncAll has all file systems written to the disk.
+func (d *Dir) SyncAll() error { return unix.Sync() }

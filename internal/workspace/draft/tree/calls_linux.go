@@ -44,3 +44,6 @@ func (d *Dir) clone(source *os.File, name string) (file *os.File, cloned bool, e
 	}
 	return file, unix.IoctlFileClone(int(file.Fd()), int(source.Fd())) == nil, nil
 }
+
+// SyncAll waits until all of the folder's file system is on the disk.
+func (d *Dir) SyncAll() error { return unix.Syncfs(d.fd) }
