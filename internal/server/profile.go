@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,6 +20,9 @@ type profileParams struct {
 	Weak      *bool           `json:"weak"`
 	Env       variables       `json:"env"`
 	CallerEnv variables       `json:"caller_env"`
+	// With these two, a client on this machine has the profile resolved as if it had run carrel itself.
+	CallerDir  string `json:"caller_dir"`
+	InheritEnv *bool  `json:"inherit_env"`
 }
 
 // variables are an object of names and values. A list of NAME=VALUE means the same.
@@ -52,21 +56,18 @@ func (v variables) list() (entries []string, err error) {
 
 // load reads the profile, and applies the other parameters as `carrel start` does its flags.
 func (p profileParams) load(options Options) (profile *profiles.Profile, loader profiles.Loader, warnings []string, err error) {
-	if p.CallerEnv != nil {
-		added, err := p.CallerEnv.list()
-		if err != nil {
-			return nil, loader, nil, err
-		}
-		isReplaced := func(entry string) bool {
-			name, _, _ := strings.Cut(entry, "=")
-			_, found := p.CallerEnv[name]
-			return found
-		}
-		loader.Env = append(slices.DeleteFunc(os.Environ(), isReplaced), added...)
+	loader.Dir = p.CallerDir
+	loader.Env, err = p.environment()
+	if err != nil {
+		return nil, loader, nil, err
+	}
+	workdir := p.Cwd
+	if p.CallerDir != "" && !filepath.IsAbs(workdir) {
+		workdir = filepath.Join(p.CallerDir, workdir)
 	}
 	translating := loader
 	translating.Translate = func(data []byte, at profiles.Origin, into *profiles.Profile) (bool, error) {
-		translated, more, err := options.Translate(data, at.File, p.Cwd, into)
+		translated, more, err := options.Translate(data, at.File, workdir, into)
 		warnings = append(warnings, more...)
 		return translated, err
 	}
@@ -76,6 +77,20 @@ func (p profileParams) load(options Options) (profile *profiles.Profile, loader 
 	}
 	p.applyTo(profile)
 	return profile, loader, warnings, nil
+}
+
+// environment returns the variables that the profile reads.
+func (p profileParams) environment() ([]string, error) {
+	added, err := p.CallerEnv.list()
+	if p.InheritEnv != nil && !*p.InheritEnv {
+		return append([]string{}, added...), err // nil would stand for the server's
+	}
+	isReplaced := func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		_, found := p.CallerEnv[name]
+		return found
+	}
+	return append(slices.DeleteFunc(os.Environ(), isReplaced), added...), err
 }
 
 func (p profileParams) read(loader profiles.Loader) (*profiles.Profile, error) {

@@ -87,7 +87,8 @@ func (s *server) start(params startParams, idle time.Duration) (*held, error) {
 	h := &held{loader: loader}
 	outbox := &outbox{server: s}
 	config := sandbox.Config{
-		Profile: profile, Env: loader.Env, Labels: params.Labels, Idle: idle, Trace: params.Trace, Warn: outbox.warn,
+		Profile: profile, Env: loader.Env, Dir: loader.Dir,
+		Labels: params.Labels, Idle: idle, Trace: params.Trace, Warn: outbox.warn,
 	}
 	if params.Events {
 		config.Events = outbox.event
