@@ -44,7 +44,7 @@ func newApp() *cli.App {
 		Usage:   "run a command that sees only the listed paths and reaches only the listed hosts",
 		Version: version(),
 		Commands: []*cli.Command{
-			runCommand(), startCommand(), execCommand(), cpCommand(), serveCommand(),
+			runCommand(), startCommand(), execCommand(), cpCommand(), serveCommand(), mcpCommand(),
 			initCommand(), explainCommand(), checkCommand(), learnCommand(), presetsCommand(),
 			psCommand(), topCommand(), denialsCommand(),
 			stopCommand(), grantCommand(), revokeCommand(), importCommand(), srtCommand(),
