@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -60,7 +61,7 @@ var errNoCommand = errors.New("No command specified. Use -c <command> or provide
 
 func (f *srtFlags) run() error {
 	var notes srt.Notes
-	profile, err := srt.Open(f.settings, &notes)
+	profile, job, err := f.open(&notes)
 	if err != nil {
 		sayAsSrt("Error: " + err.Error())
 		sayAsSrt("Refusing to run with the built-in defaults, which would drop the rules that the file is there for.")
@@ -92,6 +93,13 @@ func (f *srtFlags) run() error {
 	if err != nil {
 		return err
 	}
+	var manager *managerLink
+	if job != nil {
+		manager, err = linkToManager(*job, cmd)
+		if err != nil {
+			return err
+		}
+	}
 	ctx, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
 	if err := cmd.Start(ctx); err != nil {
@@ -101,11 +109,28 @@ func (f *srtFlags) run() error {
 	if updates != nil {
 		go updates.follow(cmd, stop)
 	}
+	if manager != nil {
+		go manager.follow(cmd, stop)
+	}
 	result, err := cmd.Wait()
 	if f.debug {
 		report(result)
 	}
 	return cmp.Or(err, error(exitStatus(result.ExitCode)))
+}
+
+// open returns a job too if a SandboxManager has wrapped the command.
+func (f *srtFlags) open(notes *srt.Notes) (*profiles.Profile, *srt.Job, error) {
+	if f.manager == "" {
+		profile, err := srt.Open(f.settings, notes)
+		return profile, nil, err
+	}
+	var job srt.Job
+	if err := json.Unmarshal([]byte(f.manager), &job); err != nil {
+		return nil, nil, fmt.Errorf("--manager: %w", err)
+	}
+	profile, err := job.Open(notes)
+	return profile, &job, err
 }
 
 func (f *srtFlags) printNotes(notes srt.Notes) {

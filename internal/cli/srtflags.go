@@ -24,10 +24,11 @@ carrel's own:
   --backend <name>       build the sandbox with native, bwrap, landlock or seatbelt
   --weak                 accept a weak backend, as enableWeakerNestedSandbox does
   --dry-run              print the sandbox and run nothing
+  --manager <json>       run for the SandboxManager of carrel's SDK, which writes this option
 `
 
 type srtFlags struct {
-	settings, script, backend          string
+	settings, script, backend, manager string
 	controlFD                          int
 	debug, dryRun, weak, help, version bool
 	command                            []string
@@ -47,7 +48,7 @@ func parseSrtFlags(words []string) (*srtFlags, error) {
 		},
 		values: map[string]*string{
 			"-s": &f.settings, "--settings": &f.settings,
-			"-c": &f.script, "--control-fd": &controlFD, "--backend": &f.backend,
+			"-c": &f.script, "--control-fd": &controlFD, "--backend": &f.backend, "--manager": &f.manager,
 		},
 	}
 	for len(words) > 0 && isOption(words[0]) {

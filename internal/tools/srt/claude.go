@@ -22,17 +22,20 @@ func isClaudeCode(root node) bool {
 
 // ClaudeCodeFiles returns those that exist, from the lowest priority to the highest.
 func ClaudeCodeFiles() []string {
-	files := []string{
-		managedFolder + "/settings.json",
-		managedFolder + "/managed-settings.json",
-		usersClaudeFile(),
-		".claude/settings.json",
-		".claude/settings.local.json",
-	}
-	return slices.DeleteFunc(files, func(file string) bool {
+	return slices.DeleteFunc(claudeCodeFilesOf(""), func(file string) bool {
 		_, err := os.Lstat(file)
 		return os.IsNotExist(err)
 	})
+}
+
+func claudeCodeFilesOf(project string) []string {
+	return []string{
+		managedFolder + "/settings.json",
+		managedFolder + "/managed-settings.json",
+		usersClaudeFile(),
+		filepath.Join(project, ".claude/settings.json"),
+		filepath.Join(project, ".claude/settings.local.json"),
+	}
 }
 
 func usersClaudeFile() string { return filepath.Join(os.Getenv("HOME"), ".claude/settings.json") }
