@@ -24,6 +24,8 @@ func methods() map[string]method {
 		"sandbox.grant":     onSandbox((*held).grant),
 		"sandbox.revoke":    onSandbox((*held).revoke),
 		"sandbox.set_hosts": onSandbox((*held).setHosts),
+		"sandbox.publish":   onSandbox((*held).publish),
+		"sandbox.answer":    onSandbox((*held).answer),
 
 		"process.run":     onSandbox((*held).run),
 		"process.start":   onSandbox((*held).startProcess),

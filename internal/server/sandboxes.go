@@ -18,7 +18,8 @@ import (
 // held is one of the server's sandboxes.
 type held struct {
 	*sandbox.Sandbox
-	loader profiles.Loader
+	loader    profiles.Loader
+	questions questions
 
 	mutex       sync.Mutex
 	processes   map[int]*process
@@ -90,6 +91,8 @@ func (s *server) start(params startParams, idle time.Duration) (*held, error) {
 		Profile: profile, Env: loader.Env, Dir: loader.Dir,
 		Labels: params.Labels, Idle: idle, Trace: params.Trace, Warn: outbox.warn,
 	}
+	h.questions.outbox = outbox
+	config.Ask = h.questions.ask
 	if params.Events {
 		config.Events = outbox.event
 	}
@@ -131,6 +134,7 @@ func (s *server) follow(h *held) {
 	delete(s.sandboxes, h.ID())
 	s.mutex.Unlock()
 	h.releaseAll()
+	h.questions.close()
 
 	ended := endingOf(result)
 	ended.Sandbox = h.ID()

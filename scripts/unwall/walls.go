@@ -169,6 +169,8 @@ var walls = []wall{
 	{"push: other spellings", "native", "TestAPushIsJudgedHoweverItIsSent", "filter/internal/inspect/git.go", "r.mentionsReceivePack() || r.mayWriteRefFile()", "false"},
 	{"push: other ports", "native", "TestOnlyHTTPReachesAHostWithPushRules", "filter/push.go", "host.port = 0", ""},
 	{"ask: the wait", "native", "TestNoAnswerIsARefusalAndNoNameIsLookedUp", decide, "mustAsk && a.kind == Connect", "false"},
+	{"ask: the bound on questions", "native", "TestAFloodOfNamesIsBounded", "filter/ask.go", "len(all.open) >= maxQuestions", "false"},
+	{"the log: not reopened where the agent writes", "native", "TestALogInAWritableFolderIsNotReopened", "sandbox/events.go", "p.Files.BeneathWriteGrant(filepath.Dir(p.Log))", "filepath.Dir(p.Log) == \"\""},
 
 	{"bwrap: mounts are private", "bwrap", "TestWhatTheHostMountsLaterStaysOutside", "internal/backend/bwrap/finish_linux.go", ".Isolate()", ""},
 	{"bwrap: the pid 1 is carrel's", "bwrap", "TestInitShowsNothing", "internal/backend/bwrap/init_linux.go", "range os.Args {", "range os.Args[:0] {"},

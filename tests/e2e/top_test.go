@@ -67,6 +67,13 @@ func TestTopAnswersAndStops(t *testing.T) {
 	agent.expect("socks 2", "waiting")
 	top.shows(`(?s)> ` + name + ` .* probe.*denied connect \\x1bc.*x stop`)
 
+	top.press("o")
+	top.shows(`[$#] *\n`)
+	top.press("echo in $HTTP_PROXY; read go; exit", "Enter")
+	top.shows("in http://")
+	top.press("Enter")
+	top.shows("x stop")
+
 	top.press("x", "n", "x")
 	top.shows("Stop " + name)
 	top.press("y")
