@@ -1,6 +1,6 @@
-// Package protected reports, and may set aside, the protected names that appear in
-// a write grant during a run. It looks about once a second and at the end, so a
-// name is in force for that long.
+// Package protected polls for what no mount can prevent: protected names that appear in a write grant, which it
+// may quarantine, and denials that do less than they seem to. It polls about once a second and at the end of the run,
+// so the host may obey a new file for that long.
 package protected
 
 import (
@@ -24,7 +24,7 @@ import (
 // Finding is something for the user to know, whether or not the command failed.
 type Finding struct{ Path, Rule, Text string }
 
-// Watch is the watch over one run.
+// Watch polls the protected names of one run.
 type Watch struct {
 	quarantine bool
 	report     func(Finding)
@@ -42,13 +42,15 @@ type Enforcement int
 // Unless they are Enforced, changes to them are reported too.
 const (
 	Enforced Enforcement = iota
-	// MostlyEnforced is for a command with mount namespaces of its own, which a rule that is mounted again does not reach.
+	// MostlyEnforced is for a command with mount namespaces of its own, which a remount does not reach.
 	MostlyEnforced
 	OnlyReported
 )
 
-// Start notes how things stand.
-func Start(protected []mount.Protected, quarantine bool, enforcement Enforcement, activity Activity, report func(Finding)) *Watch {
+// Start records the present state, and starts to poll.
+func Start(
+	protected []mount.Protected, quarantine bool, enforcement Enforcement, activity Activity, report func(Finding),
+) *Watch {
 	w := &Watch{quarantine: quarantine, report: report, changeable: map[mount.Protected]string{}}
 	for _, p := range protected {
 		if p.Absent {
@@ -62,13 +64,14 @@ func Start(protected []mount.Protected, quarantine bool, enforcement Enforcement
 	return w
 }
 
-// Close takes the last look. Nothing inside may be running any more.
+// Close polls for the last time. Nothing inside may be running any more.
 func (w *Watch) Close() {
 	w.poller.stop()
 	w.Look()
 	for p, before := range w.changeable {
 		if fingerprint(p.Path) != before {
-			w.report(Finding{p.Path, p.Origin.String(), p.Path + " changed during the run, and the host may execute it; check it before you use that folder"})
+			w.report(Finding{p.Path, p.Origin.String(), p.Path + " changed during the run, " +
+				"and the host may execute it; check it before you use that folder"})
 		}
 	}
 	for _, r := range w.repositories {
@@ -86,14 +89,15 @@ func (w *Watch) Look() {
 	}
 }
 
-// lookFor reports whether there is no more need to.
+// lookFor reports p if it has appeared. The result is true if p need not be polled any more.
 func (w *Watch) lookFor(p mount.Protected) bool {
 	info, err := os.Lstat(p.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return false
 	case err != nil:
-		w.report(Finding{p.Path, p.Origin.String(), fmt.Sprintf("cannot tell whether %s appeared during the run: %v", p.Path, errors.Unwrap(err))})
+		w.report(Finding{p.Path, p.Origin.String(), fmt.Sprintf("cannot tell whether %s appeared during the run: %v",
+			p.Path, errors.Unwrap(err))})
 		return false
 	// What git init and git clone make is harmless as it stands, but may not stay so.
 	case p.Name == git.PointerName && info.IsDir(), p.Name == git.HooksName && info.IsDir() && onlySamples(p.Path):
@@ -105,16 +109,19 @@ func (w *Watch) lookFor(p mount.Protected) bool {
 		return false
 	}
 	// A commondir makes the host's git obey another folder's settings, and no tool has a use for a new one.
-	moved := w.found(p, "appeared during the run, and the host may execute it", w.quarantine || p.Name == git.CommonDirName)
+	moved := w.found(p, "appeared during the run, and the host may execute it",
+		w.quarantine || p.Name == git.CommonDirName)
 	return !moved
 }
 
 // found reports p, and whether it has been moved aside.
 func (w *Watch) found(p mount.Protected, what string, moveAside bool) bool {
-	text, moved := fmt.Sprintf("%s %s (%s); check it before you use that folder", p.Path, what, p.Origin), false
+	text := fmt.Sprintf("%s %s (%s); check it before you use that folder", p.Path, what, p.Origin)
+	moved := false
 	if moveAside {
 		newName, err := setAside(p)
-		if moved = err == nil; moved {
+		moved = err == nil
+		if moved {
 			text = fmt.Sprintf("%s %s (%s); it is now %s", p.Path, what, p.Origin, newName)
 		} else {
 			text += fmt.Sprintf("; it could not be renamed: %v", err)
@@ -136,7 +143,9 @@ func setAside(p mount.Protected) (string, error) {
 	if _, err := grant.Lstat(newName); err == nil {
 		newName = fmt.Sprint(newName, ".", time.Now().UnixNano())
 	}
-	if err = grant.Rename(name, newName); errors.Is(err, fs.ErrPermission) && grant.Chmod(filepath.Dir(name), 0o700) == nil {
+	err = grant.Rename(name, newName)
+	// The agent may have made the folder read-only.
+	if errors.Is(err, fs.ErrPermission) && grant.Chmod(filepath.Dir(name), 0o700) == nil {
 		err = grant.Rename(name, newName)
 	}
 	return filepath.Base(newName), err
@@ -144,7 +153,8 @@ func setAside(p mount.Protected) (string, error) {
 
 func onlySamples(folder string) bool {
 	entries, err := os.ReadDir(folder)
-	return err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !strings.HasSuffix(e.Name(), ".sample") })
+	isHook := func(e fs.DirEntry) bool { return !strings.HasSuffix(e.Name(), ".sample") }
+	return err == nil && !slices.ContainsFunc(entries, isHook)
 }
 
 // fingerprint goes by the time of change, which the command cannot set.
@@ -152,7 +162,8 @@ func fingerprint(path string) string {
 	const maxFiles = 1000
 	var stamps []string
 	_ = filepath.WalkDir(path, func(file string, _ fs.DirEntry, _ error) error {
-		if stamps = append(stamps, stamp(file)); len(stamps) == maxFiles {
+		stamps = append(stamps, stamp(file))
+		if len(stamps) == maxFiles {
 			return fs.SkipAll
 		}
 		return nil
