@@ -34,7 +34,8 @@ func TestLimitsLeaveNoCgroup(t *testing.T) {
 		} else if len(cgroupsOf(run)) == 0 {
 			t.Fatal("the run has no cgroup")
 		}
-		if own := l.contents(fmt.Sprintf("/proc/%d/cgroup", agent.Process.Pid)); own != l.contents("/proc/self/cgroup") {
+		if own := l.contents(fmt.Sprintf("/proc/%d/cgroup",
+			agent.Process.Pid)); own != l.contents("/proc/self/cgroup") {
 			t.Errorf("carrel itself was moved to %s", own)
 		}
 		return agent, run
@@ -67,7 +68,9 @@ func TestLimitsInACgroupThatCarrelHasToItself(t *testing.T) {
 	given, err := os.MkdirTemp(cgroupRoot, "given")
 	check(t, err)
 	t.Cleanup(func() { check(t, syscall.Rmdir(given)) })
-	for _, path := range []string{given, given + "/cgroup.procs", given + "/cgroup.subtree_control", l.root, l.home, l.workspace} {
+	for _, path := range []string{
+		given, given + "/cgroup.procs", given + "/cgroup.subtree_control", l.root, l.home, l.workspace,
+	} {
 		check(t, os.Chown(path, ordinaryUser, ordinaryUser))
 	}
 	cmd := l.command("memory: 32MiB, cpus: 1", probe(), "keep heap 48", "linger 1m")
@@ -77,7 +80,8 @@ func TestLimitsInACgroupThatCarrelHasToItself(t *testing.T) {
 	agent := l.start(cmd)
 	check(t, os.WriteFile(given+"/cgroup.procs", fmt.Append(nil, cmd.Process.Pid), 0))
 	l.endedBy("memory", 137, agent.send("\n").end())
-	if held, left := l.mechanism("memory"), strings.TrimSpace(l.contents(given+"/cgroup.subtree_control")); held != "cgroup v2" || left != "" {
+	if held, left := l.mechanism("memory"),
+		strings.TrimSpace(l.contents(given+"/cgroup.subtree_control")); held != "cgroup v2" || left != "" {
 		t.Errorf("memory was held by %q, and %q is still handed down", held, left)
 	}
 }

@@ -102,7 +102,8 @@ func TestLimitOnMemory(t *testing.T) {
 
 func TestLimitOnMemoryIsForTheWholeTree(t *testing.T) {
 	eachWay(t, func(l *limited) {
-		const orphans = `for i in 1 2 3; do (setsid "$0" 'keep heap 16' 'linger 1m' &); done | { read a; read b; read c; echo all; sleep $1; }`
+		const orphans = `for i in 1 2 3; do (setsid "$0" 'keep heap 16' 'linger 1m' &); done | { read a; read b; ` +
+			`read c; echo all; sleep $1; }`
 		l.endedBy("memory", 137, l.under("memory: 40MiB", "sh", "-c", orphans, probe(), "600"))
 		l.under("memory: 128MiB", "sh", "-c", orphans, probe(), "0.3").want(0, "all\n")
 		// Forks share their parent's pages, which count once.
@@ -140,7 +141,8 @@ func TestLimitOnCPUs(t *testing.T) {
 			return
 		}
 		// A lower bound, which a slow host only helps.
-		if r.want(0, "ok\n"); l.records(l.contents(l.log))[1].Usage["wall_ms"] < 1000 {
+		r.want(0, "ok\n")
+		if l.records(l.contents(l.log))[1].Usage["wall_ms"] < 1000 {
 			l.Errorf("300 ms of work was not slowed to a fifth: %s", l.contents(l.log))
 		}
 	})
@@ -156,7 +158,9 @@ func TestLimitOnPrivateFolders(t *testing.T) {
 			l.endedBy("tmp", 137, l.under("tmp: 2MiB", probe(), "keep "+store+" 4", "linger 1m"))
 		}
 	}
-	for _, script := range []string{`head -c 4M /dev/zero >~/.big`, `cd ${TMPDIR:-/tmp} && seq 5000 | while read i; do true >$i || exit 1; done`} {
+	for _, script := range []string{
+		`head -c 4M /dev/zero >~/.big`, `cd ${TMPDIR:-/tmp} && seq 5000 | while read i; do true >$i || exit 1; done`,
+	} {
 		l.under("tmp: 64MiB", "sh", "-c", script).want(0, "")
 		if r := l.under("tmp: 1MiB", "sh", "-c", script); mounts.present() {
 			r.want(1, "").says("No space left on device")
@@ -169,7 +173,8 @@ func TestLimitOnPrivateFolders(t *testing.T) {
 func TestLimitOnFileSize(t *testing.T) {
 	l := &limited{world: newWorld(t)}
 	l.under("file_size: 1MiB", "sh", "-c", "head -c 1M /dev/zero >big").want(0, "").saysNothing()
-	l.under("file_size: 1MiB", "sh", "-c", "ulimit -f unlimited; head -c 2M /dev/zero >big; exit").want(128+int(syscall.SIGXFSZ), "").says("limits.file_size: 1MiB")
+	l.under("file_size: 1MiB", "sh", "-c", "ulimit -f unlimited; head -c 2M /dev/zero >big; exit").
+		want(128+int(syscall.SIGXFSZ), "").says("limits.file_size: 1MiB")
 	l.logEnds("limit deny file_size", "exit exit 153")
 	l.under("file_size: 1MiB", probe(), "grow big 1048577", "grow big 1048576").want(0, "EFBIG\nok\n")
 	if size := len(l.contents("big")); size != 1<<20 {
@@ -179,12 +184,15 @@ func TestLimitOnFileSize(t *testing.T) {
 
 func TestLimitsThatMakeNoSenseAreRefused(t *testing.T) {
 	w := newWorld(t)
-	for _, limit := range []string{"memory: 512", "memory: lots", `memory: ""`, "processes: 0", "cpus: -1", "time: 30", "tmp: 1XB", "file_size: 0"} {
+	for _, limit := range []string{
+		"memory: 512", "memory: lots", `memory: ""`, "processes: 0", "cpus: -1", "time: 30", "tmp: 1XB", "file_size: 0",
+	} {
 		key, _, _ := strings.Cut(limit, ":")
 		w.refuses(w.profile("extends: [default]\nlimits: {%s}", limit), "agent.yaml:2: limits."+key)
 	}
 	if _, err := os.Stat("/sys/fs/cgroup"); err == nil {
-		w.refuses(append(w.profile("extends: [default]\nlimits: {memory: 1GiB}"), "--write", "/sys/fs/cgroup"), "the command could lift this")
+		w.refuses(append(w.profile("extends: [default]\nlimits: {memory: 1GiB}"), "--write", "/sys/fs/cgroup"),
+			"the command could lift this")
 	}
 }
 
@@ -202,7 +210,8 @@ func (l *limited) diagnosis() map[string]string {
 	mechanisms := map[string]string{}
 	for _, b := range d.Backends {
 		for _, limit := range b.Limits {
-			if name, weak := strings.CutSuffix(backend, "-weak"); b.Name == name && b.Weak == (weak || name == "landlock") && limit.Detail != "" {
+			if name, weak := strings.CutSuffix(backend, "-weak"); b.Name == name &&
+				b.Weak == (weak || name == "landlock") && limit.Detail != "" {
 				mechanisms[limit.Key] = limit.Mechanism
 			}
 		}
@@ -221,7 +230,8 @@ func TestLimitsAreHeldAsDoctorSays(t *testing.T) {
 		}
 		l.Logf("uid %d: %v", os.Getuid(), said)
 		// scripts/in-qemu knows what its system offers.
-		if want := os.Getenv("CARREL_E2E_CGROUP_" + strconv.Itoa(os.Getuid())); want != "" && !l.uncgrouped && said["memory"] != want {
+		if want := os.Getenv("CARREL_E2E_CGROUP_" + strconv.Itoa(os.Getuid())); want != "" && !l.uncgrouped &&
+			said["memory"] != want {
 			l.Errorf("memory is held by %q, want %q", said["memory"], want)
 		}
 	})
