@@ -16,6 +16,8 @@ const (
 	updateInterval = 100 * time.Millisecond
 	// refreshInterval is how often a watched run looks for changes that it is not told of, such as its traffic.
 	refreshInterval = time.Second
+	// lastUpdateTimeout is how long a run that ends waits for a caller that has stopped reading.
+	lastUpdateTimeout = 2 * time.Second
 )
 
 // Watcher gives one caller's updates.
@@ -44,7 +46,7 @@ func (w *watchers) add() bool {
 	return !w.ended
 }
 
-// finish returns once every watcher has had its last update, or has failed to take it at once.
+// finish returns once every watcher has had its last update, or has failed to take it in time.
 func (w *watchers) finish() {
 	w.mutex.Lock()
 	if !w.ended {
@@ -72,7 +74,7 @@ func (w *watchers) serve(conn *net.UnixConn, open func() Watcher) {
 	go func() {
 		select {
 		case <-w.ending: // a caller that has stopped reading must not keep the run from ending
-			_ = conn.SetWriteDeadline(time.Now().Add(updateInterval))
+			_ = conn.SetWriteDeadline(time.Now().Add(lastUpdateTimeout))
 		case <-hungUp:
 		}
 	}()
