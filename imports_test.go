@@ -28,7 +28,7 @@ var layers = map[string]layer{
 	"machinery": {"linux supervisor backend/namespaces backend/seatbelt/sbpl", "rules services contract machinery"},
 	"backends":  {"backend/native backend/bwrap backend/landlock backend/seatbelt", "rules services contract machinery"},
 	"api":       {"sandbox", "profile rules services contract policy machinery backends"},
-	"server":    {"server", "profile machinery api"},
+	"server":    {"server", "profile services policy machinery api"},
 	"tools":     {"tools", "profile rules services policy api tools"},
 	// It runs a command through the API alone. Of the machinery it needs signals, to die by one.
 	"cli": {"cli", "profile rules services policy machinery api server tools"},

@@ -48,6 +48,8 @@ func newApp() *cli.App {
 			initCommand(), explainCommand(), checkCommand(), learnCommand(), presetsCommand(),
 			psCommand(), topCommand(), denialsCommand(),
 			stopCommand(), grantCommand(), revokeCommand(), importCommand(), srtCommand(),
+			draftsCommand(), diffCommand(), applyCommand(), discardCommand(),
+			checkpointCommand(), rollbackCommand(), forkCommand(),
 			doctorCommand(), logCommand(), schemaCommand(), completionCommand(),
 		},
 		Action:         unknownCommand,

@@ -41,6 +41,7 @@ func (f *profileFlags) flags() []cli.Flag {
 		&cli.GenericFlag{Name: "env", Value: &f.env, Usage: "pass or set the variable `NAME[=VALUE]` (repeatable)"},
 		&cli.StringFlag{Name: "name", Usage: "call the agent `NAME`"},
 		&cli.StringFlag{Name: "cwd", Usage: "start in `DIR`"},
+		draftSwitch("draft", "keep the changes to the working directory's write grant in a draft"),
 	)
 }
 
@@ -94,6 +95,9 @@ func (f *profileFlags) load(c *cli.Context) (*profiles.Profile, error) {
 		if c.IsSet(flag) {
 			*setting = text(flag, c.String(flag))
 		}
+	}
+	if c.Bool("draft") {
+		p.Filesystem.DraftWorkdir = profiles.Switch{Set: true, On: true, Origin: profiles.Origin{Key: "--draft"}}
 	}
 	if c.IsSet("weak") {
 		p.Weak = profiles.Switch{Set: true, On: c.Bool("weak"), Origin: profiles.Origin{Key: "--weak"}}

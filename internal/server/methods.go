@@ -46,6 +46,14 @@ func methods() map[string]method {
 		"file.list":   onSandbox((*held).listFolder),
 		"file.mkdir":  onSandbox((*held).makeFolder),
 		"file.remove": onSandbox((*held).removeFile),
+
+		"draft.list":       withParams(listDrafts),
+		"draft.diff":       onDraft(diffDraft),
+		"draft.apply":      onDraft(applyDraft),
+		"draft.discard":    onDraft(discardDraft),
+		"draft.checkpoint": onDraft(checkpointDraft),
+		"draft.rollback":   onDraft(rollbackDraft),
+		"draft.fork":       onDraft(forkDraft),
 	}
 }
 

@@ -18,6 +18,7 @@ type profileParams struct {
 	Cwd       string          `json:"cwd"`
 	Backend   string          `json:"backend"`
 	Weak      *bool           `json:"weak"`
+	Draft     bool            `json:"draft"`
 	Env       variables       `json:"env"`
 	CallerEnv variables       `json:"caller_env"`
 	// With these two, a client on this machine has the profile resolved as if it had run carrel itself.
@@ -118,6 +119,9 @@ func (p profileParams) applyTo(profile *profiles.Profile) {
 	set(&profile.Name, "name", p.Name)
 	set(&profile.Workdir, "cwd", p.Cwd)
 	set(&profile.Backend, "backend", p.Backend)
+	if p.Draft {
+		profile.Filesystem.DraftWorkdir = profiles.Switch{Set: true, On: true, Origin: profiles.Origin{Key: "draft"}}
+	}
 	if p.Weak != nil {
 		profile.Weak = profiles.Switch{Set: true, On: *p.Weak, Origin: profiles.Origin{Key: "weak"}}
 	}

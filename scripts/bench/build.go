@@ -5,11 +5,12 @@ package main
 import (
 	"fmt"
 	"strings"
-	"time"
 )
 
-// build compiles many small files, which is the kind of build that opens the most.
-func (b *bench) build() {
+const buildTitle = "Median time to build a C library of 20 files, start included"
+
+// buildCommand writes many small files to compile, which is the kind of build that opens the most.
+func (b *bench) buildCommand() []string {
 	const files, functions = 20, 5
 	for i := range files {
 		var source strings.Builder
@@ -20,18 +21,17 @@ func (b *bench) build() {
 		}
 		b.write(fmt.Sprintf("workspace/%d.c", i), source.String())
 	}
+	return []string{"cc", "-O2", "-shared", "-fPIC", "-o", "library.so", "@" + b.sources(files)}
+}
+
+func (b *bench) build() {
 	contestants := []contestant{
 		{"outside", nil, 1},
 		b.carrelWith("native", agentProfile),
 		b.carrelWith("landlock", agentProfile, "--backend", "landlock", "--weak"),
 		b.carrelWith("native, with --trace", agentProfile, "--trace"),
 	}
-	title := "Median time to build a C library of 20 files, start included"
-	printRatios(title, "ms", contestants, inTurns(contestants, 7, func(c contestant) time.Duration {
-		began := time.Now()
-		check(c.command("cc", "-O2", "-shared", "-fPIC", "-o", "library.so", "@"+b.sources(files)).Run())
-		return time.Since(began)
-	}))
+	printRatios(buildTitle, "ms", contestants, inTurns(contestants, 7, timeCommand(b.buildCommand()...)))
 }
 
 func (b *bench) sources(count int) string {

@@ -4,7 +4,7 @@
 //
 //	scripts/build && go run ./scripts/bench [-runs N] [-chart FILE] [PART...]
 //
-// The parts are: start floor backends grants limits build repository memory fleet heap network inspected check,
+// The parts are: start floor backends grants limits build drafts repository memory fleet heap network inspected check,
 // and for sandboxes that stay: calls files idle leaks
 //
 // Times differ between machines and between minutes, so compare only the ratios
@@ -66,6 +66,7 @@ func main() {
 		{"grants", b.grants},
 		{"limits", b.limits},
 		{"build", b.build},
+		{"drafts", b.drafts},
 		{"repository", b.repository},
 		{"memory", b.memory},
 		{"fleet", b.crowd},

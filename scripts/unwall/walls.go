@@ -172,6 +172,17 @@ var walls = []wall{
 	{"ask: the bound on questions", "native", "TestAFloodOfNamesIsBounded", "filter/ask.go", "len(all.open) >= maxQuestions", "false"},
 	{"the log: not reopened where the agent writes", "native", "TestALogInAWritableFolderIsNotReopened", "sandbox/events.go", "p.Files.BeneathWriteGrant(filepath.Dir(p.Log))", "filepath.Dir(p.Log) == \"\""},
 
+	{"draft: the store is hidden", "native", "TestNoSandboxCanReadAnothersDraft", "mount/draft.go", "range d.Stores {", "range d.Stores[:0] {"},
+	{"draft: write grants within", "native", "TestAWriteGrantInADraftIsPartOfIt", "mount/draft.go", "fsutil.Within(m.path, draft.path)", "m.path == draft.path"},
+	{"draft: denied paths are absent", "native", "TestDeniedPathsAreAbsentInADraftAndNeverApplied", "internal/workspace/draft/mask.go", "range d.rules.Hidden {", "range d.rules.Hidden[:0] {"},
+	{"draft: one run at a time", "native", "TestCheckpointsRollbackAndFork", "internal/workspace/draft/lock.go", "return errors.Is(err, unix.EWOULDBLOCK)", "return false"},
+	{"draft: the size", "native", "TestADraftIsHeldToItsLimit", "internal/workspace/draft/use.go", "state.Size > u.limit", "false"},
+	{"apply: denied paths", "native", "TestDeniedPathsAreAbsentInADraftAndNeverApplied", "internal/workspace/draft/scan.go", "s.denials.covers(e.path, e.draft.Kind == tree.Link)", "false"},
+	{"apply: protected names", "native", "TestApplyHoldsBackProtectedNames", "internal/workspace/draft/plan.go", "case it.protected && !options.Protected:", "case false:"},
+	{"apply: git folders", "native", "TestCommitsOfADraftArriveAsABranch", "internal/workspace/draft/scan.go", "case isGitName(e.name):", "case false:"},
+	{"apply: setuid", "native", "TestApplyTakesAHostileTreeSafely", "internal/workspace/draft/apply.go", "os.FileMode(it.result.Mode)", "os.FileMode(it.result.Mode) | os.ModeSetuid"},
+	{"apply: the reviewed state", "native", "TestApplyCanBeHeldToTheReviewedState", "internal/workspace/draft/apply.go", "options.Expect != r.State", "false"},
+
 	{"bwrap: mounts are private", "bwrap", "TestWhatTheHostMountsLaterStaysOutside", "internal/backend/bwrap/finish_linux.go", ".Isolate()", ""},
 	{"bwrap: the pid 1 is carrel's", "bwrap", "TestInitShowsNothing", "internal/backend/bwrap/init_linux.go", "range os.Args {", "range os.Args[:0] {"},
 	{"bwrap: a planted program", "bwrap", "TestAPlantedBubblewrapIsNotRun", "mount/policy.go", "err == nil && !p.BeneathWriteGrant(canonical)", `err == nil && canonical != ""`},
