@@ -82,7 +82,7 @@ func (r *resolver) addProtected(request Request) error {
 
 func liftedNames(settings []profiles.Text) ([]string, error) {
 	gitNames := []string{git.PointerName, git.HooksName, git.ConfigName, git.CommonDirName, git.WorktreesName, gitModules}
-	known := append(gitNames, protectedNames...)
+	known := slices.Concat(gitNames, protectedNames)
 	var lifted []string
 	for _, setting := range settings {
 		name := path.Clean(setting.Value)

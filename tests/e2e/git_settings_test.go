@@ -23,7 +23,7 @@ func TestGitRecordsWhatTheUsersWould(t *testing.T) {
 	if onHost != "crlf.raw\ncrlf.txt\nfile\n2\n3\n" {
 		t.Fatal("the host's git gave", onHost)
 	}
-	w.run(withGit, "-c", record+`; ! grep -r hunter2 "$(dirname "$GIT_CONFIG_SYSTEM")"`).want(0, onHost).saysNothing()
+	w.run(withGit, "-c", record+`; ! grep -r hunter2 "$(dirname "$GIT_CONFIG_SYSTEM")"`).want(0, onHost).saysNothingButTheGitWarning()
 	onlyIdentity := w.profile("filesystem: {write: [.]}\ngit: {identity: true}")
 	w.run(onlyIdentity, "-c", record).want(0, "crlf.raw\ncrlf.txt\nfile\nprivate.txt\n3\n3\n")
 }
@@ -84,7 +84,7 @@ func TestAFilterThatIsNotCopiedStopsGit(t *testing.T) {
 	w := gitWorld(t)
 	w.sh(`git config --global filter.crypt.clean 'TOKEN=hunter2 tr a-z n-za-m'; echo 'vault filter=crypt' > .gitattributes
 		echo plain > vault; echo other > other`)
-	w.run(withGit, "-c", "git add other && ! git config -l | grep hunter2").want(0, "").saysNothing()
+	w.run(withGit, "-c", "git add other && ! git config -l | grep hunter2").want(0, "").saysNothingButTheGitWarning()
 	w.run(withGit, "git", "add", "vault").want(128, "").says("set it under git.config", "clean filter 'crypt' failed")
 	own := w.gitProfile("git: {config: {filter.crypt.clean: tr a-z n-za-m}}")
 	w.run(own, "-c", "git add vault && git cat-file -p :vault").want(0, "cynva\n")
@@ -96,7 +96,7 @@ func TestGitConfigMergesAcrossProfiles(t *testing.T) {
 	second := w.profile(`git: {config: {user.name: "Second\n[a]\nb = \"c\" # \\", safe.directory: /b, 'url.Ab"c.d.insteadOf': x}}`)
 	w.run(append(first, second...), "-c", `git config pull.rebase; git config user.name; git config --get-all safe.directory
 		git config 'url.Ab"c.d.insteadof'; git config user.email; git config a.b`).
-		want(1, "true\nSecond\n[a]\nb = \"c\" # \\\n/a\n/b\nx\nada@a.test\n").saysNothing()
+		want(1, "true\nSecond\n[a]\nb = \"c\" # \\\n/a\n/b\nx\nada@a.test\n").saysNothingButTheGitWarning()
 	for _, key := range []string{"rebase", "pull.", ".a", "pull.1st", "a b.c", `"a.b\nc.d"`} {
 		w.refuses(w.profile("filesystem: {write: [.]}\ngit: {config: {%s: x}}", key), "agent.yaml:2", "git has no such key")
 	}
@@ -124,8 +124,10 @@ func TestGitSignsThroughAGrantedSSHAgent(t *testing.T) {
 		return r.want(0, "")
 	}
 	commit(withGit, "N").says("commit.gpgsign", "will not be signed", "network.unix_sockets")
-	commit(w.gitProfile("git: {config: {commit.gpgSign: false}}"), "N").saysNothing()
-	commit(w.gitProfile("network: {unix_sockets: ['${SSH_AUTH_SOCK}']}\nenv: {pass: [SSH_AUTH_SOCK]}"), "G").saysNothing()
+	commit(w.gitProfile("git: {config: {commit.gpgSign: false}}"), "N").
+		saysNothingButTheGitWarning()
+	commit(w.gitProfile("network: {unix_sockets: ['${SSH_AUTH_SOCK}']}\nenv: {pass: [SSH_AUTH_SOCK]}"), "G").
+		saysNothingButTheGitWarning()
 }
 
 func TestGitSignsThroughAGrantedGPGAgent(t *testing.T) {

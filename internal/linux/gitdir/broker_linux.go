@@ -153,8 +153,8 @@ func (b *Broker) change(c *notify.Call, p place, op writes.Op) error {
 	switch {
 	case p.name == "" && p.copied == "":
 		return b.changeGitDir(p, op)
-	case p.foreign && p.class != private && p.class != configLock && strings.HasSuffix(p.name, ".lock"):
-		// git gc locks the HEAD of every worktree, to expire its log.
+	case p.foreign && (p.class == data || p.class == marked) && (strings.HasSuffix(p.name, ".lock") || p.inReftable()):
+		// git gc expires the log of every worktree. It may add locks and new tables there, which nothing reads.
 		return changeMarked(c, p, op)
 	case p.foreign:
 		return refuse(p.path, op, errForeign)
@@ -242,9 +242,11 @@ func (b *Broker) move(c *notify.Call, to place, op writes.Op) error {
 		return unix.EXDEV
 	case !ownsSource, from.foreign && !to.foreign:
 		return errHostsFile
-	case to.foreign && from.path == to.path+".lock" && strings.HasPrefix(to.name, "logs/"):
+	case to.foreign && from.path == to.path+".lock" && (strings.HasPrefix(to.name, "logs/") || to.inReftable()):
 		// git gc must succeed. The log just stays as long as it was.
 		return unlink(from.path, 0)
+	case to.foreign && to.inReftable() && strings.HasSuffix(to.name, ".ref"):
+		return replaceMarked(from.path, to.path)
 	case to.foreign:
 		return errForeign
 	}

@@ -27,6 +27,9 @@ type place struct {
 	copied string
 }
 
+// inReftable is true of a table of refs, or of the list of those that count.
+func (p place) inReftable() bool { return strings.HasPrefix(p.name, "reftable/") }
+
 // find returns false for a path that is none of the broker's business.
 func (b *Broker) find(canonical string) (place, bool) {
 	for _, top := range b.Folders {
