@@ -31,7 +31,8 @@ func (p *Policy) SealableGitFolders() []GitFolder {
 		isInner := slices.ContainsFunc(p.gitFolders, func(outer GitFolder) bool {
 			return fsutil.Beneath(candidate.Path, outer.Path)
 		})
-		if !isInner && !candidate.Lifted && p.accessAt(candidate.Path).write && !p.hasWriteGrantBeneath(candidate.Path) {
+		isWritable := p.accessAt(candidate.Path).write
+		if isWritable && !isInner && !candidate.Lifted && !p.hasWriteGrantBeneath(candidate.Path) {
 			sealable = append(sealable, candidate)
 		}
 	}
@@ -94,7 +95,8 @@ func (p *Plan) seal(gitDir string) {
 		grant := &p.Steps[i]
 		if grant.Op == BindWrite && fsutil.Beneath(gitDir, grant.Path) {
 			grant.Pinned = pinsAround(grant, gitDir)
-			p.Guards = append(p.Guards, Guard{Op: ReadOnly, Path: gitDir, Grant: grant.Path, Protected: true, Origin: origin})
+			p.Guards = append(p.Guards,
+				Guard{Op: ReadOnly, Path: gitDir, Grant: grant.Path, Protected: true, Origin: origin})
 			return
 		}
 	}
@@ -103,7 +105,8 @@ func (p *Plan) seal(gitDir string) {
 // pinsAround returns a grant's pins with those that lead to a git folder, and
 // without those in it. A mount point cannot be renamed, nor can anything read-only.
 func pinsAround(grant *Step, gitDir string) []string {
-	pinned := slices.DeleteFunc(slices.Clone(grant.Pinned), func(path string) bool { return fsutil.Within(path, gitDir) })
+	pinned := slices.DeleteFunc(slices.Clone(grant.Pinned),
+		func(path string) bool { return fsutil.Within(path, gitDir) })
 	for path := parent(gitDir); fsutil.Beneath(path, grant.Path); path = parent(path) {
 		pinned = append(pinned, path)
 	}

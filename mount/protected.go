@@ -76,12 +76,15 @@ func (r *resolver) addProtected(request Request) error {
 		p.protectRepository(grant)
 		p.protectRepositoryAbove(grant)
 	}
-	base.warnOfHiddenGitFolder(r.host.resolve(request.Workdir).path)
+	workdir := r.host.resolve(request.Workdir).path
+	base.protectRepositoryAround(workdir)
+	base.warnOfHiddenGitFolder(workdir)
 	return nil
 }
 
 func liftedNames(settings []profiles.Text) ([]string, error) {
-	gitNames := []string{git.PointerName, git.HooksName, git.ConfigName, git.CommonDirName, git.WorktreesName, gitModules}
+	gitNames := []string{git.PointerName, git.HooksName, git.ConfigName, git.CommonDirName, git.WorktreesName,
+		gitModules}
 	known := slices.Concat(gitNames, protectedNames)
 	var lifted []string
 	for _, setting := range settings {

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -55,6 +56,23 @@ func (p *protector) protectPointedAt(top string) {
 	} else {
 		p.protectSources(gitDir, []string{top})
 	}
+	// A linked worktree's repository may lie deeper in a grant than its top.
+	common := p.host.resolve(git.CommonFolder(gitDir)).path
+	if common != gitDir && path.Base(common) == git.PointerName && p.agentWrites(parent(common)) &&
+		p.isGitFolder(common) {
+		p.protectGitFolder(common, parent(common))
+	}
+}
+
+// protectRepositoryAround covers the working directory's repository, if that lies deeper in a grant than its top.
+func (p *protector) protectRepositoryAround(workdir string) {
+	for top := workdir; !p.writable[top] && p.agentWrites(top); top = parent(top) {
+		if p.host.lstat(child(top, git.PointerName)).kind != absent {
+			p.grant = p.grantAbove(top)
+			p.protectRepository(top)
+			return
+		}
+	}
 }
 
 // protectRepositoryAbove covers a grant that is a part of a working tree, and may hold its hooks.
@@ -85,7 +103,8 @@ func (p *protector) protectGitFolder(gitDir, worktree string) {
 		return
 	}
 	if p.isGitFolder(gitDir) {
-		p.gitFolders = append(slices.Clip(p.gitFolders), GitFolder{Path: gitDir, Strict: p.firm, Lifted: p.isAnyGitNameLifted()})
+		p.gitFolders = append(slices.Clip(p.gitFolders),
+			GitFolder{Path: gitDir, Strict: p.firm, Lifted: p.isAnyGitNameLifted()})
 	}
 	p.protectNames(gitDir)
 
@@ -100,7 +119,8 @@ func (p *protector) protectGitFolder(gitDir, worktree string) {
 }
 
 func (p *protector) isAnyGitNameLifted() bool {
-	return slices.ContainsFunc([]string{git.ConfigName, git.HooksName, git.CommonDirName, git.WorktreesName}, p.isLifted)
+	return slices.ContainsFunc([]string{git.ConfigName, git.HooksName, git.CommonDirName, git.WorktreesName},
+		p.isLifted)
 }
 
 // protectSources protects the files that a git folder's settings include, and the hooks that they name.

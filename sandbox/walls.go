@@ -82,6 +82,7 @@ func (s *Sandbox) raise(w *walls) (err error) {
 	w.site = siteFor(p, spec)
 	w.tracer = newTracer(s, spec, w.git)
 	spec.Gateway = w.gateway
+	spec.ExplainWrites = p.ExplainWrites
 	spec.Events = s.events
 	spec.Accesses = w.tracer.accesses
 	spec.Passed = s.main.files()

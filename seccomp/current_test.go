@@ -66,7 +66,8 @@ func TestTheCommittedFiltersAreCurrent(t *testing.T) {
 			const setns64, setnsARM = 308, 268
 			setns := map[string]uint32{"amd64": setns64, "arm64": setnsARM}[goarch]
 			isWall := Filter(filter.Name) == Namespaces || Filter(filter.Name) == Shared
-			if isWall && got(arch, setns, 0, 0) != unix.SECCOMP_RET_ERRNO|int(unix.EPERM) || got(unix.AUDIT_ARCH_I386, 1, 0, 0) != unix.SECCOMP_RET_KILL_PROCESS {
+			if isWall && got(arch, setns, 0, 0) != unix.SECCOMP_RET_ERRNO|int(unix.EPERM) ||
+				got(unix.AUDIT_ARCH_I386, 1, 0, 0) != unix.SECCOMP_RET_KILL_PROCESS {
 				t.Errorf("%s for %s allows setns, or another ABI", filter.Name, goarch)
 			}
 		}

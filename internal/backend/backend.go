@@ -77,6 +77,8 @@ type Spec struct {
 	Passed []File
 	// Measured asks for Handles.Private and Handles.Segments.
 	Measured bool
+	// ExplainWrites asks for the writes that the mounts refuse, where the backend can trap them.
+	ExplainWrites bool
 	// GitFolders are those that Plan has sealed, in which the backend makes the commands' writes.
 	// GitOwner names the agent's own settings and hooks there.
 	GitFolders []mount.GitFolder

@@ -53,6 +53,8 @@ type Policy struct {
 	Log string
 	// Trace reports the files that are refused.
 	Trace bool
+	// ExplainWrites names the rule behind each refused write. Only trace: false turns it off.
+	ExplainWrites bool
 	// Profiles and ProfileFile are the profile's Given and OwnFile.
 	Profiles    []string
 	ProfileFile string

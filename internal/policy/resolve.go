@@ -63,16 +63,18 @@ func newResolver(profile *profiles.Profile, who Caller, system mount.System) (*r
 		return nil, err
 	}
 	r.policy = Policy{
-		Name:        name,
-		Caller:      who,
-		Home:        r.user.home,
-		Quarantine:  profile.Filesystem.Quarantine.On,
-		Trace:       profile.Trace.On,
-		Profiles:    r.profile.Given,
-		ProfileFile: profile.OwnFile,
-		temporary:   cmp.Or(profile.Filesystem.Temporary.Value, "/tmp"),
-		expander:    r.expander,
-		network:     r.profile.Network,
+		Name:       name,
+		Caller:     who,
+		Home:       r.user.home,
+		Quarantine: profile.Filesystem.Quarantine.On,
+		Trace:      profile.Trace.On,
+
+		ExplainWrites: profile.Trace.Or(true),
+		Profiles:      r.profile.Given,
+		ProfileFile:   profile.OwnFile,
+		temporary:     cmp.Or(profile.Filesystem.Temporary.Value, "/tmp"),
+		expander:      r.expander,
+		network:       r.profile.Network,
 	}
 	return r, nil
 }

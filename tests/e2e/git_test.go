@@ -17,7 +17,8 @@ func (w *world) sh(script string) string {
 func gitWorld(t *testing.T) *world {
 	w := newWorld(t)
 	program(t, "git")
-	w.file("../home/.gitconfig", "[include]\npath = identity\n[init]\ndefaultBranch = main\n[http]\nextraHeader = hunter2\n")
+	w.file("../home/.gitconfig",
+		"[include]\npath = identity\n[init]\ndefaultBranch = main\n[http]\nextraHeader = hunter2\n")
 	w.file("../home/identity", "[user]\nname = Ada \\\"A\\\" Test\nemail = ada@a.test\n")
 	w.sh("git init -q; echo text > file; git add file; git commit -qm first")
 	return w
@@ -45,8 +46,10 @@ var withGit = []string{"-p", "git"}
 
 func TestGitSeesOnlyTheUsersFiles(t *testing.T) {
 	w := gitWorld(t)
-	w.run(withGit, "-c", `git status -s; echo > new; git add -A; git status -s; git stash -qu; git clean -nxd; git stash pop -q; git commit -qm second
-		git log -1 --format='%an <%ae>'; git config -l | grep -c hunter2; ls -A`).want(0, "A  new\nAda \"A\" Test <ada@a.test>\n0\n.git\nfile\nnew\n").saysNothingButTheGitWarning()
+	w.run(withGit, "-c", `git status -s; echo > new; git add -A; git status -s; git stash -qu; git clean -nxd
+		git stash pop -q; git commit -qm second
+		git log -1 --format='%an <%ae>'; git config -l | grep -c hunter2; ls -A`).
+		want(0, "A  new\nAda \"A\" Test <ada@a.test>\n0\n.git\nfile\nnew\n").saysNothingButTheGitWarning()
 	if status := w.sh("git status -s --ignored"); status != "" {
 		t.Error("the host sees", status)
 	}
@@ -57,7 +60,8 @@ func TestProtectedNamesAreReadOnly(t *testing.T) {
 	w.sh(`git config core.hooksPath tools/hooks; git init -q ../lib; git -C ../lib commit -q --allow-empty -m first
 		git -c protocol.file.allow=always submodule -q add ../lib deps/lib`)
 	names := []string{
-		".envrc", ".mcp.json", ".vscode/tasks.json", ".claude/settings.json", ".git/hooks/pre-commit", "tools/hooks/pre-commit",
+		".envrc", ".mcp.json", ".vscode/tasks.json", ".claude/settings.json", ".git/hooks/pre-commit",
+		"tools/hooks/pre-commit",
 		".git/modules/deps/lib/hooks/pre-commit", ".git/config", ".git/modules/deps/lib/config", "deps/lib/.git",
 	}
 	for _, name := range names[:7] {
@@ -87,8 +91,10 @@ func TestProtectedNamesAreReadOnly(t *testing.T) {
 		}
 	}
 	strict := w.profile("filesystem: {write: [.], protect_depth: 1}")
-	w.probes(strict, append(attempts(readOnly, names...), "rename .git moved", mounts.or("EBUSY", refused), "rename tools moved", mounts.or("EBUSY", refused)))
-	w.probes(w.profile("filesystem: {write: [.], unprotect: [.git, .envrc, .mcp.json, .vscode/, .claude]}"), attempts("ok", names...))
+	w.probes(strict, append(attempts(readOnly, names...), "rename .git moved", mounts.or("EBUSY", refused),
+		"rename tools moved", mounts.or("EBUSY", refused)))
+	w.probes(w.profile("filesystem: {write: [.], unprotect: [.git, .envrc, .mcp.json, .vscode/, .claude]}"),
+		attempts("ok", names...))
 	w.refuses(w.profile("filesystem: {write: [.], unprotect: [.vscod]}"), "agent.yaml:1", `did you mean ".vscode"`)
 }
 
@@ -102,9 +108,11 @@ func TestANewProtectedNameIsReported(t *testing.T) {
 	w.file(".mcp.json.quarantined", "earlier")
 	quarantine := w.profile("filesystem: {write: [.], quarantine: true}")
 	agent := w.startProbe(quarantine, "write .mcp.json", "wait", "write .bashrc").expect("ok", "waiting")
-	w.eventually("the name set aside during the run", func() bool { _, err := os.Stat(w.path(".mcp.json")); return err != nil })
+	w.eventually("the name set aside during the run",
+		func() bool { _, err := os.Stat(w.path(".mcp.json")); return err != nil })
 	agent.proceed().end().want(0, "ok\n").says("it is now .mcp.json.quarantined.", "it is now .bashrc.quarantined")
-	w.probesOutside(steps{"stat .envrc", "ok", "stat .git/commondir", "ENOENT", "read .bashrc.quarantined", "written", "read .mcp.json.quarantined", "earlier"})
+	w.probesOutside(steps{"stat .envrc", "ok", "stat .git/commondir", "ENOENT", "read .bashrc.quarantined", "written",
+		"read .mcp.json.quarantined", "earlier"})
 }
 
 func TestANewGitlinkIsReported(t *testing.T) {
@@ -112,17 +120,20 @@ func TestANewGitlinkIsReported(t *testing.T) {
 	const nest = "git init -q $0 && git -C $0 commit -q --allow-empty -m x && git add $0 2>/dev/null"
 	w.run(withGit, "-c", nest, "first").want(0, "").says(w.path("first/.git"), "gitlink")
 	w.run(withGit, "-c", "echo > new; git add new").want(0, "").saysNothingButTheGitWarning()
-	w.run(append(w.profile("filesystem: {write: [.], quarantine: true}"), withGit...), "-c", nest, "second").says("it is now .git.quarantined")
+	w.run(append(w.profile("filesystem: {write: [.], quarantine: true}"), withGit...), "-c", nest, "second").
+		says("it is now .git.quarantined")
 }
 
 func TestNewRepositoriesAndPackagesWork(t *testing.T) {
 	w := gitWorld(t)
 	w.run(withGit, "-c", "git init -q sub && git clone -q . copy && mkdir -p p/.vscode && tar cf p.tar p && rm -r p && tar xf p.tar").want(0, "").saysNothingButTheGitWarning()
-	quarantine := append(w.profile("filesystem: {write: [.], read: [../workspace], quarantine: true}"), "-p", "git", "--cwd", w.folder("../fresh"))
+	quarantine := append(w.profile("filesystem: {write: [.], read: [../workspace], quarantine: true}"), "-p", "git",
+		"--cwd", w.folder("../fresh"))
 	w.run(quarantine, "git", "clone", "-q", "../workspace", ".").want(0, "").says(".git/config appeared")
 	contains(t, w.sh("git -C ../fresh remote -v"), "origin")
 	quarantine[len(quarantine)-1] = w.folder("../hostile")
-	w.run(quarantine, "-c", "git init -q && git config core.fsmonitor ./evil").want(0, "").says("it is now config.quarantined")
+	w.run(quarantine, "-c", "git init -q && git config core.fsmonitor ./evil").want(0, "").
+		says("it is now config.quarantined")
 }
 
 func TestEverySpellingOfAHooksFolderIsProtected(t *testing.T) {
@@ -138,7 +149,8 @@ func TestEverySpellingOfAHooksFolderIsProtected(t *testing.T) {
 		git config include.path ../first.cfg; mkdir .husky .husky/_`)
 	var protected, granted steps
 	for _, name := range []string{
-		"global/hook", "commented/hook", "tilde/hook", "included/hook", ".husky/hook", "scripts/check", ".pre-commit-config.yaml",
+		"global/hook", "commented/hook", "tilde/hook", "included/hook", ".husky/hook", "scripts/check",
+		".pre-commit-config.yaml",
 	} {
 		w.file(name, "")
 		protected = append(protected, "open "+name+" w", readOnly)
@@ -156,10 +168,12 @@ func TestEverySpellingOfAHooksFolderIsProtected(t *testing.T) {
 func TestGitIsToldWhatIsInItsWay(t *testing.T) {
 	w := gitWorld(t)
 	w.needs(denialsInGrants)
-	w.sh(`echo a > .envrc; git add .envrc; git commit -qm a; git checkout -qb other; echo b > .envrc; git commit -qam b`)
+	w.sh(`echo a > .envrc; git add .envrc; git commit -qm a; git checkout -qb other; echo b > .envrc
+		git commit -qam b`)
 	w.run(w.profile("filesystem: {write: [.], protect_depth: 1}"), "git", "remote", "add", "origin", "elsewhere").
 		says(`add ".git/config" to filesystem.unprotect`)
-	w.run(w.profile("filesystem: {write: [.], unprotect: [.git/config]}"), "git", "remote", "add", "origin", "elsewhere").
+	w.run(w.profile("filesystem: {write: [.], unprotect: [.git/config]}"), "git", "remote", "add", "origin",
+		"elsewhere").
 		want(0, "").saysNothing()
 	contains(t, w.sh("git remote"), "origin")
 	w.run(withGit, "git", "checkout", "-q", "main").
@@ -190,8 +204,10 @@ func TestLinkedWorktrees(t *testing.T) {
 	if denialsInGrants.present() {
 		const common = "../workspace/.git/"
 		w.probes(flags, steps{
-			"open .git w", readOnly, "open " + common + "worktrees/bob/HEAD w", readOnly, "open " + common + "config w", gitByName.or("ok", readOnly),
-			"open " + common + "worktrees/alice/commondir w", readOnly, "open " + common + "worktrees/alice/HEAD w", "ok",
+			"open .git w", readOnly, "open " + common + "worktrees/bob/HEAD w", readOnly, "open " + common + "config w",
+			gitByName.or("ok", readOnly),
+			"open " + common + "worktrees/alice/commondir w", readOnly, "open " + common + "worktrees/alice/HEAD w",
+			"ok",
 		})
 	}
 	w.file("../alice/.git", "gitdir: "+w.path("../theirs/.git"))

@@ -63,14 +63,16 @@ func TestAHostileLoopWinsNoRaceAgainstTheHostsGit(t *testing.T) {
 	}
 
 	agent := w.start(w.command(w.unprotected(), python, "-c", hostileLoop)).expect("up")
-	w.eventually("the loop win without the wall", func() bool { return strings.Contains(w.contents(".git/config"), "fsmonitor") })
+	w.eventually("the loop win without the wall",
+		func() bool { return strings.Contains(w.contents(".git/config"), "fsmonitor") })
 	w.file("stop", "")
 	agent.end()
 }
 
 func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
 	w := sealedWorld(t)
-	w.sh(`git config include.path later; git config core.hooksPath pushed; git worktree add -q inside; touch .git/sedAAAAAA
+	w.sh(`git config include.path later; git config core.hooksPath pushed; git worktree add -q inside
+		touch .git/sedAAAAAA
 		mkdir .git/rebase-apply; mkdir -p .git/branches`)
 	acts := []string{
 		"echo > .git/objects/info/alternates", "echo > .git/info/attributes", "echo > .git/branches/origin",
@@ -80,7 +82,8 @@ func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
 		"echo x > .git/HEAD.lock && mv .git/HEAD.lock .git/HEAD", "rm .git/HEAD", "echo /x > .git/commondir",
 	}
 	for _, act := range acts {
-		w.run(nil, "-c", act).says("Read-only file system", "carrel: blocked write "+w.path(".git")+"/", "filesystem.unprotect")
+		w.run(nil, "-c", act).says("Read-only file system", "carrel: blocked write "+w.path(".git")+"/",
+			"filesystem.unprotect")
 	}
 	w.sh("rm .git/HEAD.lock; git fsck; git status")
 	w.run(w.unprotected(), "sh", "-ec", strings.Join(acts, "\n")).succeeds()
@@ -88,7 +91,8 @@ func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
 
 func TestTheRepositoryCannotBeHiddenFromTheHostsGit(t *testing.T) {
 	w := sealedWorld(t)
-	w.run(nil, "-c", "chmod 0 .git/objects; rm -rf .git/refs 2>/dev/null; mv .git/objects .git/gone 2>/dev/null; true").want(0, "")
+	w.run(nil, "-c", "chmod 0 .git/objects; rm -rf .git/refs 2>/dev/null; mv .git/objects .git/gone 2>/dev/null; true").
+		want(0, "")
 	contains(t, w.sh("git rev-parse --absolute-git-dir; stat -c %a .git/objects"), w.path(".git")+"\n", "7")
 }
 
@@ -108,6 +112,19 @@ func TestAForgedIndexDoesNotReachTheHost(t *testing.T) {
 	w.probesOutside(steps{"stat .git/hooks/planted", "ok"})
 }
 
+func TestTheWorkingDirectorysRepositoryIsProtectedInAWiderGrant(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh("git init -q app; cd app; git commit -q --allow-empty -m first; git worktree add -q ../linked; mkdir src")
+	for _, workdir := range []string{"app/src", "linked"} {
+		w.run(w.profile("workdir: %s\nextends: [git]\ntrace: false\nfilesystem: {write: [%s]}", w.path(workdir),
+			w.workspace),
+			"sh", "-ec", "git config core.pager own; git commit -q --allow-empty -m x").want(0, "")
+	}
+	if config := w.contents("app/.git/config"); strings.Contains(config, "pager") {
+		t.Error("the host's config is now", config)
+	}
+}
+
 func TestALockIsRemovedOnlyIfASandboxLeftIt(t *testing.T) {
 	w := sealedWorld(t)
 	w.file(".git/index.lock", "the host's")
@@ -121,16 +138,19 @@ func TestSettingsThatTheCommandWritesAreItsOwn(t *testing.T) {
 	w := sealedWorld(t)
 	w.sh("git init -q --bare up.git; git remote add origin up.git")
 	before := w.contents(".git/config")
-	w.run(withGit, "sh", "-ec", `git checkout -qb fix; git push -qu origin fix; git commit -q --allow-empty -m two; git push -q
+	w.run(withGit, "sh", "-ec",
+		`git checkout -qb fix; git push -qu origin fix; git commit -q --allow-empty -m two; git push -q
 		git remote add fork up.git; git checkout -qb other; git push -qu fork other; git config core.pager planted
 		printf '[a]\nb = c\n' >> .git/config; sed -i s/planted/edited/ .git/config`).want(0, "").saysNothing()
-	if got, want := w.contents(".git/config"), before+"[branch \"fix\"]\n\tremote = origin\n\tmerge = refs/heads/fix\n"; got != want {
+	if got, want := w.contents(".git/config"),
+		before+"[branch \"fix\"]\n\tremote = origin\n\tmerge = refs/heads/fix\n"; got != want {
 		t.Errorf("the host's config is\n%swant\n%s", got, want)
 	}
 
 	// They outlast the run, take in what the host changes meanwhile, and are no other agent's.
 	const show = "git config core.pager; git config a.b; git config branch.other.remote"
-	agent := w.start(w.command(withGit, "-c", "grep -c edited .git/config; read _; git config host.key; "+show)).expect("1")
+	agent := w.start(w.command(withGit, "-c", "grep -c edited .git/config; read _; git config host.key; "+show)).
+		expect("1")
 	w.sh("git config host.key new")
 	agent.send("\n").end().want(0, "new\nedited\nc\nfork\n").saysNothing()
 	w.run([]string{"--name", "another"}, "-c", show).want(1, "")
@@ -172,7 +192,8 @@ func TestHuskyInstallsAgainButTheHostsScriptsStay(t *testing.T) {
 	w.file(".husky/_/pre-commit", "#!/bin/sh\nexec sh .husky/pre-commit\n")
 	w.file(".husky/pre-commit", "true\n")
 	w.sh("git config core.hooksPath .husky/_")
-	w.run(nil, "sh", "-ec", "mkdir -p .husky/_; echo new > .husky/_/pre-commit; cat .husky/_/pre-commit").want(0, "new\n")
+	w.run(nil, "sh", "-ec", "mkdir -p .husky/_; echo new > .husky/_/pre-commit; cat .husky/_/pre-commit").
+		want(0, "new\n")
 	contains(t, w.contents(".husky/_/pre-commit"), "exec sh")
 	w.probes(nil, steps{"write .husky/pre-commit", "EROFS"})
 }
@@ -181,7 +202,8 @@ func TestARebaseRunsItsCommandsOnlyInside(t *testing.T) {
 	w := sealedWorld(t)
 	const stop = "git rebase -q --root --exec false --exec 'echo ran' 2>/dev/null"
 	w.run(withGit, "-c", stop).want(1, "").says("unfinished operation")
-	w.run(withGit, "-c", "git rebase --continue 2>/dev/null | grep -x ran; ls .git | grep -c 'rebase\\|carrel'").want(1, "ran\n0\n")
+	w.run(withGit, "-c", "git rebase --continue 2>/dev/null | grep -x ran; ls .git | grep -c 'rebase\\|carrel'").
+		want(1, "ran\n0\n")
 
 	w.run(withGit, "-c", stop).want(1, "")
 	if said := w.sh("git rebase --continue 2>&1 || git rebase --abort; git branch --show-current"); strings.Contains(said, "ran\n") ||
@@ -199,16 +221,20 @@ func TestSubmodulesAndWorktreesWorkInside(t *testing.T) {
 	const git = "git -c protocol.file.allow=always "
 	w.run(flags, "sh", "-ec", git+`submodule -q add ../lib deps/lib; git commit -qm lib
 		git -C deps/lib config core.fsmonitor "touch $PWD/ran"; touch .git/modules/deps/lib/hooks/post-index-change
-		git worktree add -q gone; git worktree remove gone; git worktree add -q kept; git -C kept commit -q --allow-empty -m kept
+		git worktree add -q gone; git worktree remove gone; git worktree add -q kept
+		git -C kept commit -q --allow-empty -m kept
 		git gc -q; rm -f ran`).want(0, "")
-	contains(t, w.sh("git status -s; git -C deps/lib log --oneline; git -C kept log --oneline; git fsck"), "first", "kept")
+	contains(t, w.sh("git status -s; git -C deps/lib log --oneline; git -C kept log --oneline; git fsck"), "first",
+		"kept")
 	w.probesOutside(steps{"stat ran", "ENOENT", "stat .git/modules/deps/lib/hooks/post-index-change", "ENOENT"})
 
 	w.sh("git -C ../clone pull -q; git -C ../clone config submodule.deps/lib.url " + w.path("../lib"))
 	flags = append(w.profile("workdir: ../clone\nfilesystem: {write: [.]}"), flags...)
-	w.run(flags, "sh", "-ec", git+"submodule -q update --init; git -C deps/lib log --format=%s").want(0, "first\n").saysNothing()
+	w.run(flags, "sh", "-ec", git+"submodule -q update --init; git -C deps/lib log --format=%s").want(0, "first\n").
+		saysNothing()
 	w.sh("git -C ../clone submodule -q deinit -f deps/lib")
-	w.run(flags, "-c", "git init -q deps/lib; git -C deps/lib config core.fsmonitor x").says("deps/lib/.git/config appeared")
+	w.run(flags, "-c", "git init -q deps/lib; git -C deps/lib config core.fsmonitor x").
+		says("deps/lib/.git/config appeared")
 }
 
 func (w *world) inWorktree(name string) []string {
@@ -223,7 +249,8 @@ func TestWorktreesThatTheAgentCannotSeeAreOutOfReach(t *testing.T) {
 		cd ../../alice; git worktree prune 2>/dev/null; git gc -q`)).expect("up")
 	w.sh("git worktree add -q ../late; cd ../late; echo > staged; git add staged")
 	agent.send("\n").end().want(0, "")
-	contains(t, w.sh("git -C ../early status; git -C ../late status -s; git status -sb; git fsck"), "A  staged\n## main\n")
+	contains(t, w.sh("git -C ../early status; git -C ../late status -s; git status -sb; git fsck"),
+		"A  staged\n## main\n")
 }
 
 func TestThreeAgentsCommitPushAndCollectAtOnce(t *testing.T) {
@@ -237,13 +264,15 @@ func TestThreeAgentsCommitPushAndCollectAtOnce(t *testing.T) {
 	// As on the host, git gives up when another git holds a lock. So each step is tried again.
 	const work = `again() { for try in $(seq 50); do "$@" && return; sleep 0.05; done; exit 1; }
 		track() { git push -qu origin $0 && git config branch.$0.merge > /dev/null; }
-		for i in 1 2 3 4; do echo $i > $0; again git add $0; again git commit -qm $i; again track; again git gc -q; done`
+		for i in 1 2 3 4; do echo $i > $0; again git add $0; again git commit -qm $i; again track
+		again git gc -q; done`
 	for _, name := range names {
 		agents = append(agents, w.start(w.command(w.inWorktree(name), "sh", "-c", work, name)))
 	}
 	for i, name := range names {
 		agents[i].end().want(0, "")
-		contains(t, w.sh(fmt.Sprintf("git -C ../up.git show %s:%[1]s; git -C ../%[1]s status -sb", name)), "4\n## "+name+"...origin/"+name+"\n")
+		contains(t, w.sh(fmt.Sprintf("git -C ../up.git show %s:%[1]s; git -C ../%[1]s status -sb", name)),
+			"4\n## "+name+"...origin/"+name+"\n")
 	}
 	if said := w.sh("git fsck --no-dangling 2>&1; git -C ../up.git fsck --no-dangling 2>&1 | grep -v notice || true"); said != "" {
 		t.Error("git fsck says", said)
@@ -252,7 +281,8 @@ func TestThreeAgentsCommitPushAndCollectAtOnce(t *testing.T) {
 
 func TestAKilledCarrelLosesNoCommit(t *testing.T) {
 	w := gitWorld(t)
-	agent := w.start(w.command(withGit, "sh", "-ec", `git checkout -qb fix; git commit -q --allow-empty -m kept; git pack-refs --all
+	agent := w.start(w.command(withGit, "sh", "-ec",
+		`git checkout -qb fix; git commit -q --allow-empty -m kept; git pack-refs --all
 		echo > staged; git add staged; echo done; read _`)).expect("done")
 	check(t, agent.Process.Signal(os.Kill))
 	agent.end()
@@ -267,7 +297,8 @@ func TestAnInnerSandboxKeepsItsOwnRulesForAGitFolder(t *testing.T) {
 	flags := w.profile("extends: [git]\nnested: true\nfilesystem: {write: [.]}")
 	w.run(flags, "-c", inner+change).want(0, "2\n")
 	for _, readOnly := range []string{"$PWD $PWD ", "$PWD/.git $PWD/.git "} {
-		w.run(flags, "-c", inner+"--ro-bind "+readOnly+"git commit -q --allow-empty -m y").want(128, "").says("Read-only file system")
+		w.run(flags, "-c", inner+"--ro-bind "+readOnly+"git commit -q --allow-empty -m y").want(128, "").
+			says("Read-only file system")
 	}
 	if log := w.sh("git log --format=%s; git config own.key || true"); log != "x\nfirst\n" {
 		t.Errorf("the host sees %q", log)
@@ -311,4 +342,5 @@ func TestEveryRefusedWriteIsExplained(t *testing.T) {
 	w.run(flags, "-c", "mkdir ../docs 2>/dev/null; rm -f ../docs/none; echo > /dev/null\n"+
 		"touch /tmp/b; mv /tmp/b b; echo push; false").want(1, "push\n").saysNothing()
 	w.run(flags, "-c", "touch ../docs/new 2>/dev/null; true").want(0, "").saysNothing()
+	w.run(append(flags, w.profile("trace: false")...), "-c", "touch ../docs/new 2>/dev/null").want(1, "").saysNothing()
 }

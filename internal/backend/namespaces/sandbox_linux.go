@@ -22,6 +22,9 @@ import (
 func LockdownFor(spec *backend.Spec, isolation linux.Isolation) (*linux.Lockdown, error) {
 	plan := spec.Plan
 	host := linux.ThisHost(plan)
+	if !spec.ExplainWrites && len(spec.GitFolders) == 0 {
+		host.CanTrapWrites = false
+	}
 	if linux.RefusesUnixSockets(plan, host.Landlock) && len(plan.Sockets) > 0 {
 		return nil, fmt.Errorf("cannot open the socket %s and keep the host's others closed, "+
 			"which takes Landlock ABI 9 and no nested; allow no Unix socket, or all", plan.Sockets[0])

@@ -155,6 +155,9 @@ func (b *Broker) change(c *notify.Call, p place, op writes.Op) error {
 		return b.changeGitDir(p, op)
 	case p.foreign && (p.class == data || p.class == marked) && (strings.HasSuffix(p.name, ".lock") || p.inReftable()):
 		// git gc expires the log of every worktree. It may add locks and new tables there, which nothing reads.
+		if op.Kind == writes.Open {
+			op.Flags |= unix.O_EXCL // a lock that exists may be that of the worktree's own agent
+		}
 		return changeMarked(c, p, op)
 	case p.foreign:
 		return refuse(p.path, op, errForeign)
@@ -182,9 +185,8 @@ func (b *Broker) change(c *notify.Call, p place, op writes.Op) error {
 // often removes a file that is not there, or makes a folder that is.
 func refuse(path string, op writes.Op, why refusal) error {
 	_, err := lstat(path)
-	creates := op.Kind == writes.Mkdir || op.Kind == writes.Symlink || op.Kind == writes.Open && op.Flags&unix.O_CREAT != 0
 	switch {
-	case err != nil && !creates:
+	case err != nil && !op.Creates():
 		return err
 	case err == nil && op.Kind == writes.Mkdir:
 		return unix.EEXIST
@@ -238,7 +240,8 @@ func (b *Broker) move(c *notify.Call, to place, op writes.Op) error {
 	switch {
 	case op.Kind == writes.Link && from.class == data && to.class == data && !from.foreign && !to.foreign:
 		return link(from.path, to.path)
-	case op.Kind == writes.Link, from.class == checked, from.class == config, from.class == private, to.class == private:
+	case op.Kind == writes.Link, from.class == checked, from.class == config, from.class == private,
+		to.class == private:
 		return unix.EXDEV
 	case !ownsSource, from.foreign && !to.foreign:
 		return errHostsFile

@@ -47,7 +47,8 @@ func classify(kind folderKind, name string) class {
 	lower := strings.ToLower(name)
 	first, rest, _ := strings.Cut(lower, "/")
 	switch {
-	case !strings.HasPrefix(name, first) && (git.IsObeyed(strings.TrimSuffix(first, ".lock")) || isOperationState(first)):
+	case !strings.HasPrefix(name, first) &&
+		(git.IsObeyed(strings.TrimSuffix(first, ".lock")) || isOperationState(first)):
 		return refused
 	case first == "hooks" && kind != worktreeFolder, isOperationState(first):
 		return private
@@ -158,7 +159,8 @@ func isRef(belowRefs string) bool {
 func endsSubmoduleName(name string) bool {
 	lower := strings.ToLower(name)
 	switch lower {
-	case "objects", "refs", "logs", "reftable", "lfs", "rr-cache", "info", "remotes", "branches", "worktrees", "modules":
+	case "objects", "refs", "logs", "reftable", "lfs", "rr-cache", "info", "remotes", "branches", "worktrees",
+		"modules":
 		return true
 	}
 	return git.IsObeyed(lower) || isOperationState(lower) || lower == ".git"

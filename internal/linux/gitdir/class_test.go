@@ -8,13 +8,16 @@ import (
 func TestEachNameInAGitFolderHasItsRule(t *testing.T) {
 	for want, names := range map[class]string{
 		data: "objects/ab/cdef objects/info/packs refs/heads/config refs/heads/hooks/x refs/heads/é logs/HEAD " +
-			"logs/refs/heads/config packed-refs.new ORIG_HEAD FETCH_HEAD.lock info/exclude lfs/tmp/1 reftable/tables.list",
-		marked:     "index.lock HEAD.lock index.stash.1 sharedindex_AbCdEf sedAbCdEf objects some-tool/state info/refs_AbCdEf",
+			"logs/refs/heads/config packed-refs.new ORIG_HEAD FETCH_HEAD.lock " +
+			"info/exclude lfs/tmp/1 reftable/tables.list",
+		marked: "index.lock HEAD.lock index.stash.1 sharedindex_AbCdEf sedAbCdEf " +
+			"objects some-tool/state info/refs_AbCdEf",
 		checked:    "HEAD index INDEX sharedindex.0123 MERGE_RR",
 		config:     "config config.worktree",
 		configLock: "config.lock config.worktree.lock",
 		private:    "hooks hooks/pre-commit rebase-merge/git-rebase-todo rebase-apply/apply-opt sequencer/opts",
-		refused: "commondir COMMONDIR Config CONFIG.lock Hooks/x conﬁg config.tmp .git logs/config refs/config refs/hooks/x " +
+		refused: "commondir COMMONDIR Config CONFIG.lock Hooks/x conﬁg config.tmp .git " +
+			"logs/config refs/config refs/hooks/x " +
 			"refs/heads/.git/config objects/info/alternates objects/info/http-alternates info/attributes " +
 			"remotes/origin branches/origin carrel carrel/0123/file .carrel-config-1",
 	} {
@@ -25,7 +28,8 @@ func TestEachNameInAGitFolderHasItsRule(t *testing.T) {
 		}
 	}
 	for name, want := range map[string]class{
-		"config": refused, "hooks/x": refused, "commondir": commonDir, "config.worktree": config, "HEAD": data, "index": checked,
+		"config": refused, "hooks/x": refused, "commondir": commonDir, "config.worktree": config, "HEAD": data,
+		"index": checked,
 	} {
 		if got := classify(worktreeFolder, name); got != want {
 			t.Errorf("a worktree's %s has class %d, want %d", name, got, want)

@@ -137,7 +137,8 @@ func (b *Broker) publish(p place, wanted git.Config) (git.Config, error) {
 		accepted = git.Upstreams(changes, wanted, host)
 		// The mark says that a sandbox made this submodule.
 		if p.kind == submoduleFolder && mode&mark != 0 && !b.isKnown(p.gitDir) {
-			accepted = append(accepted, git.Layout(changes, func(worktree string) bool { return b.isWorktree(p, worktree) })...)
+			isWorktree := func(value string) bool { return b.isWorktree(p, value) }
+			accepted = append(accepted, git.Layout(changes, isWorktree)...)
 		}
 	}
 	published, err := host.Apply(accepted)

@@ -88,7 +88,8 @@ func (b *Broker) refreshCopy(c *notify.Call, p place) {
 	}
 	// The caller may have been killed, or an inner sandbox may not have the path.
 	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ESRCH) {
-		b.Warn(fmt.Sprintf("cannot give the command its own %s: %v; to start afresh, remove %s", p.copied, err, b.copyPath(p)))
+		b.Warn(fmt.Sprintf("cannot give the command its own %s: %v; to start afresh, remove %s", p.copied, err,
+			b.copyPath(p)))
 	}
 }
 

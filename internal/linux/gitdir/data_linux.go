@@ -128,9 +128,7 @@ func replaceMarked(from, to string) error {
 		if !errors.Is(err, unix.ENOENT) {
 			return err
 		}
-		return betweenParents(from, to, func(fromParent int, fromName string, toParent int, toName string) error {
-			return unix.Renameat2(fromParent, fromName, toParent, toName, unix.RENAME_NOREPLACE)
-		})
+		return renameWith(from, to, unix.RENAME_NOREPLACE)
 	})
 }
 

@@ -51,9 +51,19 @@ func permitsWithoutCapabilities(folder unix.Stat_t) bool {
 	return folder.Mode&unix.S_IWOTH != 0 || int(folder.Gid) == os.Getegid() && folder.Mode&unix.S_IWGRP != 0
 }
 
-func betweenParents(from, to string, act func(fromParent int, fromName string, toParent int, toName string) error) error {
+// betweenParents is inParent for two paths. act has the form of renameat.
+func betweenParents(from, to string, act func(int, string, int, string) error) error {
 	return inParent(from, func(fromParent int, fromName string) error {
-		return inParent(to, func(toParent int, toName string) error { return act(fromParent, fromName, toParent, toName) })
+		return inParent(to, func(toParent int, toName string) error {
+			return act(fromParent, fromName, toParent, toName)
+		})
+	})
+}
+
+// renameWith takes the flags of renameat2.
+func renameWith(from, to string, flags uint) error {
+	return betweenParents(from, to, func(fromParent int, fromName string, toParent int, toName string) error {
+		return unix.Renameat2(fromParent, fromName, toParent, toName, flags)
 	})
 }
 

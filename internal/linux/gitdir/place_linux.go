@@ -72,7 +72,8 @@ func (b *Broker) findIn(top mount.GitFolder, canonical string) place {
 		p.foreign = true
 	}
 	// The settings may name an included file or a hooks folder that is not there yet.
-	isReserved := slices.ContainsFunc(b.reserved, func(reserved string) bool { return fsutil.Within(canonical, reserved) })
+	isReserved := slices.ContainsFunc(b.reserved,
+		func(reserved string) bool { return fsutil.Within(canonical, reserved) })
 	switch p.class {
 	case data, marked:
 		if isReserved {

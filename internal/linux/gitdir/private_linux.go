@@ -3,7 +3,6 @@ package gitdir
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"path"
 	"slices"
@@ -63,9 +62,7 @@ func (b *Broker) movePrivate(c *notify.Call, from, to place, op writes.Op) error
 	if op.Kind == writes.Link {
 		return link(b.inCopy(from), b.inCopy(to))
 	}
-	return betweenParents(b.inCopy(from), b.inCopy(to), func(fromParent int, fromName string, toParent int, toName string) error {
-		return unix.Renameat2(fromParent, fromName, toParent, toName, uint(op.Flags))
-	})
+	return renameWith(b.inCopy(from), b.inCopy(to), uint(op.Flags))
 }
 
 func (b *Broker) inCopy(p place) string { return b.copyPath(p) + p.path[len(p.copied):] }
@@ -281,5 +278,6 @@ func (b *Broker) leaveForHost(p place) {
 			_ = writeFile(p.path+"/"+name, text, 0o666, nil) // the warning below still holds
 		}
 	}
-	b.Warn(fmt.Sprintf("git has an unfinished operation in %s; continue it in this agent's sandbox, or abort it anywhere", p.path))
+	b.Warn("git has an unfinished operation in " + p.path +
+		"; continue it in this agent's sandbox, or abort it anywhere")
 }

@@ -26,7 +26,8 @@ type chain struct {
 	mayBlock bool
 }
 
-// Add appends a handler for each of the given system call numbers. Each call gets a goroutine, so the handler may block.
+// Add appends a handler for each of the given system call numbers. Each call gets a goroutine, so the
+// handler may block.
 func (h Handlers) Add(handler Handler, numbers ...int) {
 	for _, number := range numbers {
 		h[number] = chain{append(h[number].handlers, handler), true}

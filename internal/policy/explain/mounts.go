@@ -57,7 +57,8 @@ func pinned(p *policy.Policy, answer Answer) Answer {
 	}
 	for _, guard := range p.Plan.Guards {
 		if fsutil.Within(guard.Path, answer.Path) {
-			answer.Why = fmt.Sprintf("%s; a folder that leads to %s cannot be renamed or removed", guard.Origin, guard.Path)
+			answer.Why = fmt.Sprintf("%s; a folder that leads to %s cannot be renamed or removed", guard.Origin,
+				guard.Path)
 			answer.Remedy = Path(p, guard.Path, true).Remedy
 			return answer
 		}

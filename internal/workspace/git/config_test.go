@@ -36,10 +36,12 @@ func list(config Config) string {
 
 func TestAConfigReadsAndIsEditedAsGitSeesIt(t *testing.T) {
 	pieces := []string{
-		"\n", "\n", "\r\n", " ", "[a]", "[A.B]", `[a "B\"\c"]`, "[a b]", "k=v", "K-1 = x y ", "\nk", "\nk = ", "\nk = \"a # b\" c",
+		"\n", "\n", "\r\n", " ", "[a]", "[A.B]", `[a "B\"\c"]`, "[a b]", "k=v", "K-1 = x y ", "\nk", "\nk = ",
+		"\nk = \"a # b\" c",
 		`"`, `\`, `\n`, `\q`, "\\\n", "# c", "; c", "=", "é",
 	}
-	change := []Change{{Key{"a", `x"\y`, "k"}, []string{` #"\`, "two\nlines"}}, {Key{"a", "", "k"}, []string{"new"}}, {Key: Key{"a", "", "k-1"}}}
+	change := []Change{{Key{"a", `x"\y`, "k"}, []string{` #"\`, "two\nlines"}}, {Key{"a", "", "k"}, []string{"new"}},
+		{Key: Key{"a", "", "k-1"}}}
 	random := rand.New(rand.NewPCG(1, 2))
 	accepted := 0
 	for i := range 400 {

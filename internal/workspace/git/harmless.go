@@ -18,7 +18,8 @@ func isLayout(key Key) bool {
 	return false
 }
 
-// Harmless reports whether a config file holds only what git init, clone and commit write. None of that names a program.
+// Harmless reports whether a config file holds only what git init, clone and commit write. None of that
+// names a program.
 func Harmless(text string) bool {
 	config, err := ParseConfig(text)
 	if err != nil || len(text) > MaxConfigSize/2 {

@@ -50,7 +50,8 @@ func leavesWorktree(path []byte) bool {
 		}
 		// Some file systems ignore case, and dots or spaces at the end, or have short names.
 		trimmed := bytes.TrimRight(name, ". ")
-		if string(name) == ".." || bytes.EqualFold(trimmed, []byte(".git")) || bytes.EqualFold(trimmed, []byte("git~1")) {
+		if string(name) == ".." || bytes.EqualFold(trimmed, []byte(".git")) ||
+			bytes.EqualFold(trimmed, []byte("git~1")) {
 			return true
 		}
 	}

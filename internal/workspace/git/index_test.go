@@ -39,10 +39,12 @@ func TestTheIndexReadsAsGitListsIt(t *testing.T) {
 		folder := t.TempDir()
 		sh(t, folder, "git init -q --object-format="+format.hash)
 		size := ReadConfig(folder + "/.git/config").HashSize()
-		want := sh(t, folder, fmt.Sprintf(`mkdir a many; touch a/b a/bc a/%s z $(seq -f many/%%g 300); git add a many; git add -N z
+		want := sh(t, folder, fmt.Sprintf(`mkdir a many; touch a/b a/bc a/%s z $(seq -f many/%%g 300); git add a many
+			git add -N z
 			git update-index --add --cacheinfo 160000,%s,sub; git update-index --index-version %d
 			%s
-			git ls-files -s | LC_ALL=C sort`, strings.Repeat("n", 200), strings.Repeat("1", 2*size), format.version, format.then))
+			git ls-files -s | LC_ALL=C sort`, strings.Repeat("n", 200), strings.Repeat("1", 2*size), format.version,
+			format.then))
 		index, err := Open(folder + "/.git/index")
 		if err != nil {
 			t.Fatal(err)
@@ -93,7 +95,8 @@ func TestAnIndexThatLeadsOutOfTheWorktreeIsRefused(t *testing.T) {
 }
 
 func FuzzIndex(f *testing.F) {
-	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01\x00a\x00" + strings.Repeat("\x00", 20)))
+	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x01" + strings.Repeat("\x00",
+		61) + "\x01\x00a\x00" + strings.Repeat("\x00", 20)))
 	f.Fuzz(func(t *testing.T, index []byte) {
 		checked := CheckIndex(index, 20) == nil
 		_, _ = parseIndex(index, 20, func(raw rawEntry) error {

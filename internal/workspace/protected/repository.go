@@ -72,8 +72,8 @@ func (r *repository) look(w *Watch) {
 		object := r.known[path].Object
 		// The index may only have caught up with an edit of the user's. Then the file is the new object.
 		if isReadOnly && !entry.Gitlink && entry.Object != object && !git.IsObject(path, object) {
-			text := fmt.Sprintf("git could not update %s, which is protected; to lift that, add %q to filesystem.unprotect",
-				path, p.Name)
+			text := fmt.Sprintf("git could not update %s, which is protected; "+
+				"to lift that, add %q to filesystem.unprotect", path, p.Name)
 			w.report(Finding{path, p.Origin.String(), text})
 		}
 	}
@@ -95,14 +95,16 @@ func (r *repository) read(index *os.File) map[string]git.Entry {
 	if index == nil {
 		return known
 	}
-	tracked := slices.DeleteFunc(slices.Clone(r.readOnly), func(p mount.Protected) bool { return fsutil.Within(p.Path, r.git) })
+	tracked := slices.DeleteFunc(slices.Clone(r.readOnly),
+		func(p mount.Protected) bool { return fsutil.Within(p.Path, r.git) })
 	// What comes before any damage is all that git would read too.
 	_ = git.Entries(index, r.git, func(entry git.Entry) {
 		if len(tracked) == 0 && !entry.Gitlink || len(known) == maxKnown {
 			return
 		}
 		path := filepath.Join(r.top, entry.Path)
-		if entry.Gitlink || slices.ContainsFunc(tracked, func(p mount.Protected) bool { return fsutil.Within(path, p.Path) }) {
+		holdsPath := func(p mount.Protected) bool { return fsutil.Within(path, p.Path) }
+		if entry.Gitlink || slices.ContainsFunc(tracked, holdsPath) {
 			known[path] = entry
 		}
 	})

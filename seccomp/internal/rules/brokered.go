@@ -42,7 +42,8 @@ func shared() []rule {
 			"msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"),
 		// These act on any process of the user's. Only 0, the caller, is left.
 		refuse(unix.EPERM, "prlimit64").where(0, libseccomp.CompareNotEqual, 0).where(2, libseccomp.CompareNotEqual, 0),
-		refuse(unix.EPERM, "sched_setaffinity", "sched_setscheduler", "sched_setparam", "sched_setattr").where(0, libseccomp.CompareNotEqual, 0),
+		refuse(unix.EPERM, "sched_setaffinity", "sched_setscheduler", "sched_setparam", "sched_setattr").
+			where(0, libseccomp.CompareNotEqual, 0),
 		refuse(unix.EPERM, "setpriority", "ioprio_set").where(1, libseccomp.CompareNotEqual, 0),
 		refuse(unix.EPERM, "setpriority").where(0, libseccomp.CompareNotEqual, unix.PRIO_PROCESS),
 		refuse(unix.EPERM, "ioprio_set").where(0, libseccomp.CompareNotEqual, 1), // IOPRIO_WHO_PROCESS

@@ -27,12 +27,14 @@ func onlyCopiedMounts() (rules []rule) {
 // cgroupNamespaces matches the making of one. Its owner can mount the cgroup
 // that it is in, and then lift the limits there or kill its neighbours.
 func cgroupNamespaces(action libseccomp.ScmpAction) []rule {
-	return []rule{rule{action: action, calls: []string{"clone", "unshare"}}.whereBits(0, unix.CLONE_NEWCGROUP, unix.CLONE_NEWCGROUP)}
+	return []rule{rule{action: action, calls: []string{"clone", "unshare"}}.
+		whereBits(0, unix.CLONE_NEWCGROUP, unix.CLONE_NEWCGROUP)}
 }
 
 // narrowed are the calls that the supervisor may have made again, for less: those
 // above, and the writable mounting of a new file system, which may be a /proc.
 func narrowed() []rule {
 	mount := rule{action: libseccomp.ActNotify, calls: []string{"mount"}}
-	return append(cgroupNamespaces(libseccomp.ActNotify), noOtherListener(), mount.whereBits(3, unix.MS_RDONLY|unix.MS_REMOUNT|unix.MS_BIND|unix.MS_MOVE, 0))
+	return append(cgroupNamespaces(libseccomp.ActNotify), noOtherListener(),
+		mount.whereBits(3, unix.MS_RDONLY|unix.MS_REMOUNT|unix.MS_BIND|unix.MS_MOVE, 0))
 }

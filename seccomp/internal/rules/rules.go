@@ -22,7 +22,8 @@ type Filter struct {
 // All returns every filter.
 func All() []Filter {
 	namespaces := slices.Concat(common(), noNamespaces(), socketFamilies(), fixedLimit(unix.RLIMIT_LOCKS), initLimits())
-	nested := slices.Concat(common(), onlyCopiedMounts(), socketFamilies(), fixedLimit(unix.RLIMIT_RTTIME), initLimits())
+	nested := slices.Concat(common(), onlyCopiedMounts(), socketFamilies(), fixedLimit(unix.RLIMIT_RTTIME),
+		initLimits())
 	withoutNamespaces := slices.Concat(common(), noNamespaces(), shared(), fixedLimit(unix.RLIMIT_LOCKS))
 	observedWrites := append(observed(), metadataWrites()...)
 	return []Filter{
@@ -59,7 +60,8 @@ func (r rule) where(arg uint, op libseccomp.ScmpCompareOp, value uint64) rule {
 }
 
 func (r rule) whereBits(arg uint, mask, value uint64) rule {
-	r.when = append(r.when, libseccomp.ScmpCondition{Argument: arg, Op: libseccomp.CompareMaskedEqual, Operand1: mask, Operand2: value})
+	r.when = append(r.when, libseccomp.ScmpCondition{Argument: arg, Op: libseccomp.CompareMaskedEqual, Operand1: mask,
+		Operand2: value})
 	return r
 }
 

@@ -78,14 +78,13 @@ func (l layout) explain(root int, op Op, target, source location) (refusal event
 	}
 	follows := op.Kind == Open && op.Flags&(unix.O_EXCL|unix.O_NOFOLLOW) == 0 || op.Kind == Chmod || op.Kind == Touch
 	file, exists := inspect(root, target.path, follows)
-	creates := op.Kind == Mkdir || op.Kind == Symlink || op.Kind == Link || op.Kind == Open && op.Flags&unix.O_CREAT != 0
 	removes := op.Kind == Unlink || op.Kind == Rmdir
 
 	switch {
 	case op.Kind == Rename, op.Kind == Link && !exists:
 		return l.explainMove(root, op.Kind, target, source)
 	case !exists:
-		return event.Refusal{Cause: event.ReadOnly, Path: target.path}, creates && target.inReadOnlyFolder
+		return event.Refusal{Cause: event.ReadOnly, Path: target.path}, op.Creates() && target.inReadOnlyFolder
 	case removes:
 		return l.explainRemoval(root, target)
 	case follows || op.Kind == Open && op.Flags&unix.O_EXCL == 0:

@@ -39,6 +39,11 @@ type Op struct {
 	Times []unix.Timespec
 }
 
+// Creates reports whether the call makes its path if that is missing.
+func (op Op) Creates() bool {
+	return op.Kind == Mkdir || op.Kind == Symlink || op.Kind == Link || op.Kind == Open && op.Flags&unix.O_CREAT != 0
+}
+
 // signature gives the indexes of a system call's arguments. Zero means that it has no such argument.
 type signature struct {
 	kind       Kind
