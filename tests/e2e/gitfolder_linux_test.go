@@ -55,7 +55,12 @@ func TestAHostileLoopWinsNoRaceAgainstTheHostsGit(t *testing.T) {
 		w.file("stop", "")
 		agent.end().want(0, "")
 	}
-	race(nil, 50)
+	// The backends share the broker, so only one needs all 1,000 races.
+	rounds := 5
+	if backend == "native" {
+		rounds = 50
+	}
+	race(nil, rounds)
 	w.sh("git status; rm stop")
 	w.probesOutside(steps{"stat ../ran", "ENOENT"})
 	if config := w.contents(".git/config"); strings.Contains(config, "fsmonitor") {

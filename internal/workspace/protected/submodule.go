@@ -1,6 +1,8 @@
 package protected
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,23 +10,30 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 )
 
-// isPlainSubmodule reports whether a .git file is one that git submodule update writes: it
-// points into .git/modules, to a git folder that has nothing for the host's git to run.
+// isPlainSubmodule reports whether a .git file is one that git submodule update writes: it points into
+// .git/modules, to a git folder that has nothing for the host's git to run. git may be halfway through.
 func isPlainSubmodule(pointer string) bool {
-	gitDir, err := filepath.EvalSymlinks(git.FolderOf(filepath.Dir(pointer)))
+	if info, err := os.Lstat(pointer); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return true
+	}
+	worktree := filepath.Dir(pointer)
+	gitDir, err := filepath.EvalSymlinks(git.FolderOf(worktree))
 	if err != nil || !strings.Contains(gitDir, "/modules/") || !strings.Contains(gitDir, "/.git/") {
 		return false
 	}
-	for _, name := range []string{"commondir", "config.worktree"} {
-		if _, err := os.Lstat(gitDir + "/" + name); err == nil {
-			return false
-		}
+	has := func(name string) bool {
+		_, err := os.Lstat(gitDir + "/" + name)
+		return !errors.Is(err, fs.ErrNotExist)
 	}
-	config, err := git.ParseConfig(git.Text(gitDir + "/config"))
-	if err != nil || git.OutsideFolder(filepath.Dir(pointer)) != gitDir {
+	if has("commondir") || has("config.worktree") || has("hooks") && !onlySamples(gitDir+"/hooks") {
 		return false
 	}
-	// OutsideFolder has checked core.worktree.
-	config, err = config.Apply([]git.Change{{Key: git.Key{Section: "core", Name: "worktree"}}})
-	return err == nil && git.Harmless(config.Text) && onlySamples(gitDir+"/hooks")
+
+	config, err := git.ParseConfig(git.Text(gitDir + "/config"))
+	coreWorktree := git.Key{Section: "core", Name: "worktree"}
+	if err != nil || len(config.Values(coreWorktree)) > 0 && git.OutsideFolder(worktree) != gitDir {
+		return false
+	}
+	config, err = config.Apply([]git.Change{{Key: coreWorktree}})
+	return err == nil && git.Harmless(config.Text)
 }

@@ -14,8 +14,8 @@ func observed() []rule {
 		return watch
 	}
 	return []rule{
-		with("open", "openat", "creat", "execve", "execveat", "chdir", "stat", "lstat", "access", "faccessat",
-			"faccessat2",
+		with("open", "openat", "creat", "execve", "execveat", "chdir", "stat", "lstat",
+			"access", "faccessat", "faccessat2",
 			"mkdir", "mkdirat", "unlink", "unlinkat", "rmdir", "rename", "renameat", "renameat2", "symlink",
 			"symlinkat", "link", "linkat", "connect"),
 		with("newfstatat").whereBits(3, emptyPath, 0),
