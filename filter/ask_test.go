@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -52,27 +53,29 @@ func (a *asker) use(network profiles.Network, err error) {
 }
 
 // connect returns the outcome so far, which is "waiting" until the connection is opened or refused.
-func (a *asker) connect(target string) *string {
+func (a *asker) connect(target string) *atomic.Value {
 	t, err := endpoint.ParseTarget(target, 0)
 	if err != nil {
 		a.t.Fatal(err)
 	}
-	outcome := new("waiting")
+	outcome := new(atomic.Value)
+	outcome.Store("waiting")
 	go func() {
 		_, _, err := a.open(t, forTunnel)
-		*outcome = "connected"
 		if err != nil {
-			*outcome = err.Error()
+			outcome.Store(err.Error())
+		} else {
+			outcome.Store("connected")
 		}
 	}()
 	synctest.Wait()
 	return outcome
 }
 
-func (a *asker) want(outcome *string, part string) {
+func (a *asker) want(outcome *atomic.Value, part string) {
 	a.t.Helper()
-	if !strings.Contains(*outcome, part) {
-		a.t.Errorf("got %q, want %q", *outcome, part)
+	if got := outcome.Load().(string); !strings.Contains(got, part) {
+		a.t.Errorf("got %q, want %q", got, part)
 	}
 }
 
