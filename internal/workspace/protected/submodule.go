@@ -18,6 +18,11 @@ func isPlainSubmodule(pointer string) bool {
 	}
 	worktree := filepath.Dir(pointer)
 	gitDir, err := filepath.EvalSymlinks(git.FolderOf(worktree))
+	if errors.Is(err, fs.ErrNotExist) {
+		// git writes the pointer first.
+		gitDir = filepath.Clean(git.FolderOf(worktree))
+		err = nil
+	}
 	if err != nil || !strings.Contains(gitDir, "/modules/") || !strings.Contains(gitDir, "/.git/") {
 		return false
 	}
