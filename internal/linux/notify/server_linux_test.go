@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"errors"
 	"runtime"
 	"sync"
 	"testing"
@@ -53,7 +54,7 @@ func TestOneServerAnswersManyListenersAndForgetsThem(t *testing.T) {
 			onFilteredThread(t, server, func() {
 				_, refused := unix.Getpriority(unix.PRIO_PROCESS, refusedPid)
 				_, continued := unix.Getpriority(unix.PRIO_PROCESS, 0)
-				if refused != error(unix.EXDEV) || continued != nil {
+				if !errors.Is(refused, unix.EXDEV) || continued != nil {
 					t.Errorf("got %v and %v, want EXDEV and success", refused, continued)
 				}
 			})
