@@ -19,12 +19,13 @@ const (
 
 // inStore is part of the parameters of each method on drafts. It is as for sandbox.start.
 type inStore struct {
-	CallerEnv variables `json:"caller_env"`
+	CallerEnv  variables `json:"caller_env"`
+	InheritEnv *bool     `json:"inherit_env"`
 }
 
 func (p inStore) store() (draft.Store, error) {
-	added, err := p.CallerEnv.list()
-	return policy.DraftStore(caller.New(append(os.Environ(), added...), "")), err
+	env, err := profileParams{CallerEnv: p.CallerEnv, InheritEnv: p.InheritEnv}.environment()
+	return policy.DraftStore(caller.New(env, "")), err
 }
 
 // ofDraft is part of the parameters of each method that acts on one draft.
