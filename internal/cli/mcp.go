@@ -35,7 +35,8 @@ func (f *mcpFlags) serve(c *cli.Context) error {
 		return cmd.Start(c.Context) // which logs the refusal
 	}
 	// A model cannot tell a hidden file from a missing one unless it is told. Only Linux can trace.
-	trace := cmd.Trace || !c.IsSet("trace") && runtime.GOOS == "linux"
+	isChosen := c.IsSet("trace") || cmd.Profile.Trace.Set
+	trace := cmd.Trace || !isChosen && runtime.GOOS == "linux"
 	config := sandbox.Config{Profile: cmd.Profile, Labels: cmd.Labels, Trace: trace, Warn: cmd.Warn}
 	box, err := sandbox.Start(c.Context, config)
 	if err != nil {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -64,7 +65,10 @@ class AsyncDraft:
 
     async def _call(self, method: str, **params: object) -> Json:
         server = self._server or servers.shared()
-        return await self._mode.wait(server.request(method, {"name": self.name, "folder": self.folder, **params}))
+        # The variables say where drafts are kept, as they do when a sandbox starts.
+        env = dict(os.environ) if server.is_local else None
+        request = server.request(method, {"name": self.name, "folder": self.folder, "caller_env": env, **params})
+        return await self._mode.wait(request)
 
     async def diff(self, *, ignored: bool = False) -> Diff:
         """Returns what `apply` would change."""

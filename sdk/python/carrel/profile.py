@@ -43,6 +43,8 @@ Filesystem = TypedDict(
         "deny_write": Sequence[str | PathEntry],
         # Devices in /dev.
         "devices": Sequence[str | PathEntry],
+        # Folders whose changes are kept in the agent's draft, and reach the host only by `carrel apply`.
+        "draft": Sequence[str | PathEntry],
         # Readable folders, to which writes are private and gone at exit.
         "overlay": Sequence[str | PathEntry],
         # How many levels of the working directory are searched for protected names.
@@ -83,6 +85,8 @@ Limits = TypedDict(
     {
         # How many cores' worth of time.
         "cpus": str | float,
+        # The size of each draft's own files. It is 10GiB unless set.
+        "draft": str | float,
         # The size of the largest file.
         "file_size": str | float,
         # A size, such as 2GiB.

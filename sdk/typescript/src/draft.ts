@@ -51,7 +51,10 @@ export class Draft {
   ) {}
 
   static async list(server = Server.shared()): Promise<Draft[]> {
-    const { drafts } = await server.request<{ drafts: { name: string; folder: string }[] }>("draft.list", {});
+    const { drafts } = await server.request<{ drafts: { name: string; folder: string }[] }>(
+      "draft.list",
+      callerOf(server),
+    );
     return drafts.map(({ name, folder }) => new Draft(name, { folder, server }));
   }
 
@@ -98,6 +101,11 @@ export class Draft {
 
   #call<T = object>(method: string, params: object): Promise<T> {
     const { folder, server = Server.shared() } = this.options;
-    return server.request<T>(method, { name: this.name, folder, ...params });
+    return server.request<T>(method, { name: this.name, folder, ...callerOf(server), ...params });
   }
+}
+
+/** The variables say where drafts are kept, as they do when a sandbox starts. */
+function callerOf(server: Server): object {
+  return server.isLocal ? { caller_env: process.env } : {};
 }

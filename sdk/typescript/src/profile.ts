@@ -29,6 +29,8 @@ export interface Filesystem {
   deny_write?: readonly (string | PathEntry)[];
   /** Devices in /dev. */
   devices?: readonly (string | PathEntry)[];
+  /** Folders whose changes are kept in the agent's draft, and reach the host only by `carrel apply`. */
+  draft?: readonly (string | PathEntry)[];
   /** Readable folders, to which writes are private and gone at exit. */
   overlay?: readonly (string | PathEntry)[];
   /** How many levels of the working directory are searched for protected names. */
@@ -61,6 +63,8 @@ export interface Git {
 export interface Limits {
   /** How many cores' worth of time. */
   cpus?: string | number;
+  /** The size of each draft's own files. It is 10GiB unless set. */
+  draft?: string | number;
   /** The size of the largest file. */
   file_size?: string | number;
   /** A size, such as 2GiB. */
