@@ -5,7 +5,7 @@
 //	scripts/build && go run ./scripts/bench [-runs N] [-chart FILE] [PART...]
 //
 // The parts are: start floor backends grants limits build drafts repository memory fleet heap network inspected check,
-// and for sandboxes that stay: calls files idle leaks
+// and for sandboxes that stay: calls files idle leaks sdk
 //
 // Times differ between machines and between minutes, so compare only the ratios
 // of one run.
@@ -74,6 +74,7 @@ func main() {
 		{"network", b.network},
 		{"inspected", b.inspected},
 		{"check", b.fleet},
+		{"sdk", b.sdks},
 		{"calls", b.calls},
 		{"files", b.fileCalls},
 		{"idle", b.idle},
