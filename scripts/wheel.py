@@ -28,7 +28,8 @@ PLATFORMS = {
 
 def python_version(version: str) -> str:
     """Spells Go's version as Python does: 1.2.3-rc.1 is 1.2.3rc1, and any other suffix makes a development release."""
-    release, suffix = re.findall(r"(\d+\.\d+\.\d+)(.*)", version)[0]
+    release = re.split("[-+]", version)[0]
+    suffix = version.removeprefix(release)
     if tagged := re.fullmatch(r"-(a|b|rc)(?:lpha|eta)?\.?(\d+)", suffix):
         return release + tagged[1] + tagged[2]
     return release + (".dev0+" + ".".join(re.findall(r"[a-z0-9]+", suffix.lower())) if suffix else "")

@@ -49,16 +49,35 @@ func doesItsJob(t *testing.T, carrel, version string) {
 	}
 }
 
+// theSDKsDoTheirJob installs each package, and runs its README's first example with no other carrel in reach.
+func theSDKsDoTheirJob(t *testing.T, dist string) {
+	t.Helper()
+	const prelude = "unset CARREL_BINARY; PATH=/usr/bin:/bin; example() { awk '/^```/ { n++; next } n == 1' \"$@\"; }\n"
+	const python = `python3 -m pip install -q --no-index --target site "$1"/carrel-1.2.3rc1-*.whl
+		export PYTHONPATH=$PWD/site; example site/*.dist-info/METADATA | python3; site/bin/carrel --version`
+	const node = `echo {} >package.json; npm install --offline --silent --no-audit --no-fund "$1"/*.tgz
+		example node_modules/@carrel-sandbox/carrel/README.md >main.mjs; node main.mjs; node_modules/.bin/carrel --version
+		node --input-type=module -e 'import { SandboxManager } from "@carrel-sandbox/carrel/srt"'`
+	for _, script := range []string{python, node} {
+		if got := sh(t, t.TempDir(), prelude+script, dist); got != "0 hello\ncarrel version v1.2.3-rc.1\n" {
+			t.Errorf("%s printed %q", script, got)
+		}
+	}
+}
+
 func TestARelease(t *testing.T) {
 	if _, err := exec.LookPath("dpkg-deb"); err != nil {
 		t.Skip("this host lacks dpkg-deb")
 	}
 	first, second, unpacked := repository(t), t.TempDir(), t.TempDir()
 	target, name := "linux/"+runtime.GOARCH, "carrel_1.2.3-rc.1_linux_"+runtime.GOARCH
-	sums := sh(t, first, `scripts/release "$1"`, target)
-	again := sh(t, second, `umask 077; git clone -q "file://$2" .; TZ=Asia/Tokyo GOAMD64=v3 scripts/release "$1"`,
-		target, first)
-	if sums != again || strings.Count(sums, "\n") != 2 {
+	// Each clone borrows the checkout's compiler, to save installing it.
+	const release = `ln -s "$2" sdk/typescript/node_modules; echo node_modules >>.git/info/exclude; scripts/release "$1"`
+	modules := strings.TrimSpace(sh(t, "../../sdk/typescript/node_modules", "pwd -P"))
+	sums := sh(t, first, release, target, modules)
+	again := sh(t, second, `umask 077; git clone -q "file://$3" .; export TZ=Asia/Tokyo GOAMD64=v3; `+release,
+		target, modules, first)
+	if sums != again || strings.Count(sums, "\n") != 4 {
 		t.Errorf("one build gave\n%sand the other\n%s", sums, again)
 	}
 
@@ -68,6 +87,7 @@ func TestARelease(t *testing.T) {
 	}
 	doesItsJob(t, filepath.Join(unpacked, name, "carrel"), "v1.2.3-rc.1")
 	doesItsJob(t, unpacked+"/usr/bin/carrel", "v1.2.3-rc.1")
+	theSDKsDoTheirJob(t, first+"/dist")
 	binary, err := elf.Open(unpacked + "/usr/bin/carrel")
 	if err != nil {
 		t.Fatal(err)
