@@ -108,9 +108,9 @@ func TestARelease(t *testing.T) {
 			t.Errorf("the manual page lacks %s, or one of its flags: %s", command.Name, section)
 		}
 	}
-	const complete = `. usr/share/bash-completion/completions/carrel; COMP_WORDS=(carrel chec) COMP_CWORD=1; ` +
+	const complete = `. usr/share/bash-completion/completions/carrel; COMP_WORDS=(carrel doct) COMP_CWORD=1; ` +
 		`_carrel; echo "${COMPREPLY[@]}"`
-	if got := sh(t, unpacked, `PATH=$PWD/usr/bin:$PATH bash -c "$1"`, complete); got != "check\n" {
+	if got := sh(t, unpacked, `PATH=$PWD/usr/bin:$PATH bash -c "$1"`, complete); got != "doctor\n" {
 		t.Errorf("bash completes to %q", got)
 	}
 
