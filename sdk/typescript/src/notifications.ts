@@ -41,7 +41,7 @@ export function listen(server: Server, options: StartOptions): { listener: Liste
       else if (method === "sandbox.question") void ask(params as Asked, sandbox);
       else if (method === "sandbox.question_ended") endQuestion((params as Asked).question);
       else if (method === "sandbox.ended") end(params as Ending);
-      else if (method === "server.lost") fail(params);
+      else if (method === "server.lost" && params instanceof Error) fail(params);
     };
   });
   // This also handles the rejection, since no one has to wait for the end.
