@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
@@ -36,7 +37,9 @@ func (o *outbox) open(id string) {
 	o.early = nil
 }
 
+// warn escapes the text, which can hold file names of the agent's choosing, since clients print it.
 func (o *outbox) warn(text string) {
+	text = textutil.Escape(text)
 	o.send(func(id string) { o.server.notify("sandbox.warning", map[string]string{"sandbox": id, "text": text}) })
 }
 

@@ -151,6 +151,15 @@ class Rules(Case):
         self.assertEqual(events[0].kind, "start")
         self.assertEqual([e.allowed for e in events if e.kind == "connect"], [False, True, False, True])
 
+    def test_a_warning_is_logged_as_plain_text(self) -> None:
+        self.work.joinpath("a\x1bb").mkdir()
+        with self.assertLogs("carrel") as logs:
+            with Sandbox(cwd="a\x1bb") as box:
+                box.run("touch .bashrc")
+            self.eventually(lambda: logs.output)
+        self.assertIn(".bashrc", logs.output[0])
+        self.assertNotIn("\x1b", logs.output[0])
+
     def test_a_callback_may_call_its_sandbox(self) -> None:
         host = self.site()
         with Sandbox(on_event=lambda event: event.allowed or box.grant(allow=[event.target])) as box:
