@@ -58,7 +58,7 @@ func onDraft[P interface{ find() (*draft.Draft, error) }](do func(*draft.Draft, 
 	})
 }
 
-func listDrafts(_ *server, _ context.Context, params inStore) (any, error) {
+func (*server) listDrafts(_ context.Context, params inStore) (any, error) {
 	store, err := params.store()
 	if err != nil {
 		return nil, err

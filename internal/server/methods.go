@@ -47,7 +47,7 @@ func methods() map[string]method {
 		"file.mkdir":  onSandbox((*held).makeFolder),
 		"file.remove": onSandbox((*held).removeFile),
 
-		"draft.list":       withParams(listDrafts),
+		"draft.list":       withParams((*server).listDrafts),
 		"draft.diff":       onDraft(diffDraft),
 		"draft.apply":      onDraft(applyDraft),
 		"draft.discard":    onDraft(discardDraft),

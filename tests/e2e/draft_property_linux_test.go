@@ -65,7 +65,8 @@ func TestADraftGivesTheSameTreeAsWorkingDirectly(t *testing.T) {
 					d.carrel("rollback", tag).succeeds()
 				}
 				w.file("../patch", d.carrel("diff").succeeds().stdout)
-				w.sh("rm -rf ../patched; cp -a . ../patched")
+				// No patch can remove an empty folder, and git would not put a file in place of one that holds any.
+				w.sh("rm -rf ../patched; cp -a . ../patched; find ../patched -mindepth 1 -type d -empty -delete")
 				w.sh("cd ../patched; git apply --allow-empty --whitespace=nowarn ../patch")
 				// git keeps no folders, and no mode but the executable bit.
 				const asGitSees = `

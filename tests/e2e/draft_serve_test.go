@@ -13,7 +13,8 @@ func TestServeWorksInADraft(t *testing.T) {
 	// call returns the answer's result, or its error.
 	call := func(method, format string, args ...any) string {
 		t.Helper()
-		server.send(fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{%s}}`+"\n", method, fmt.Sprintf(format, args...)))
+		params := fmt.Sprintf(format, args...)
+		server.send(fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{%s}}`+"\n", method, params))
 		for {
 			var answer struct{ ID, Result, Error json.RawMessage }
 			check(t, json.Unmarshal([]byte(server.line()), &answer))
@@ -35,7 +36,8 @@ func TestServeWorksInADraft(t *testing.T) {
 	w.prints("ls", "src\n")
 
 	contains(t, call("draft.list", ""), `"in_use":true`)
-	contains(t, call("draft.diff", `"name":%q,"patch":true`, name), `"path":"written","status":"added"`, `"patch":"ZGlm`)
+	contains(t, call("draft.diff", `"name":%q,"patch":true`, name),
+		`"path":"written","status":"added"`, `"patch":"ZGlm`)
 	contains(t, call("draft.checkpoint", `"name":%q,"tag":"one"`, name), "{}")
 	contains(t, call("draft.fork", `"name":%q,"new_name":%q`, name, fork), "{}")
 	contains(t, call("draft.rollback", `"name":%q,"tag":"one"`, name), "in use")

@@ -55,7 +55,7 @@ func (f *fixture) killedAt(pause int, env ...string) bool {
 	program, err := os.Executable()
 	check(f, err)
 	cmd := exec.Command(program)
-	cmd.Env = append(env, "KILL_AT="+strconv.Itoa(pause), "STORE="+string(f.store))
+	cmd.Env = append([]string{"KILL_AT=" + strconv.Itoa(pause), "STORE=" + string(f.store)}, env...)
 	output, err := cmd.Output()
 	if err != nil && cmd.ProcessState.Exited() {
 		f.Fatalf("%v: %s", err, output)
@@ -136,11 +136,12 @@ func TestASaveOnTheHostDuringAnApplyIsNeverLost(t *testing.T) {
 		})
 		_, err := d.Apply(ApplyOptions{})
 		want := "old\nmine\n"
-		if !reached {
+		switch {
+		case !reached:
 			want = "new\nnew\n"
-		} else if err == nil {
+		case err == nil:
 			want = "new\nmine\n"
-		} else if !errors.Is(err, ErrConflict) {
+		case !errors.Is(err, ErrConflict):
 			t.Fatal(err)
 		}
 		f.same(f.sh(f.host, "cat a b"), want)

@@ -241,12 +241,13 @@ func (s *scanner) descend(at place, e entry, c *change) (err error) {
 	if err == nil {
 		_, err = in.host.Stat(".") // a folder may be readable, and yet not searchable
 	}
-	if errors.Is(err, fs.ErrPermission) {
+	switch {
+	case errors.Is(err, fs.ErrPermission):
 		s.skipUnreadable(e)
 		return nil
-	} else if tree.Gone(err) {
+	case tree.Gone(err):
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return fmt.Errorf("cannot open %s: %w", e.path, err)
 	}
 	in.hides = at.hides || in.draft == nil || in.draft.Opaque()
