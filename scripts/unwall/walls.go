@@ -43,6 +43,7 @@ const (
 const (
 	gitdir      = "internal/linux/gitdir/"
 	race        = "TestAHostileLoopWinsNoRaceAgainstTheHostsGit"
+	untrapped   = "TestAWriteThatIsNotTrappedFailsInAGitFolder"
 	obeyed      = "TestWhatTheHostsGitObeysCannotBeWritten"
 	ownSettings = "TestSettingsThatTheCommandWritesAreItsOwn"
 	outOfReach  = "TestWorktreesThatTheAgentCannotSeeAreOutOfReach"
@@ -73,8 +74,9 @@ var walls = []wall{
 	{"denials are mounted again", "native", "TestADenialIsLaidAgain", inNamespaces, "len(s.spec.Plan.Guards) == 0", "true"},
 	{"planted links are refused", "native", "TestAPlantedSymlinkGrantsNothing", "mount/resolve.go", "m.globbedLink || r.plantable(m.links) != nil", "m.globbedLink"},
 	{"the environment is a list", "native", "TestTheCallersTokenIsInNoProcess", "internal/policy/environ/environ.go", `strings.HasPrefix(name, "LC_")`, "true"},
-	{"git: the folder is sealed", "native", race, "sandbox/git.go", "spec.Plan = spec.Plan.Seal(folders)", ""},
-	{"git: the folder is sealed under bwrap", "bwrap", race, "sandbox/git.go", "spec.Plan = spec.Plan.Seal(folders)", ""},
+	{"git: protection by name", "bwrap", race, "sandbox/git.go", "len(folders) == 0", "len(folders) >= 0"},
+	{"git: the folder is sealed", "native", untrapped, "sandbox/git.go", "spec.Plan = spec.Plan.Seal(folders)", ""},
+	{"git: the folder is sealed under bwrap", "bwrap", untrapped, "sandbox/git.go", "spec.Plan = spec.Plan.Seal(folders)", ""},
 	{"git: the host's files and locks", "native", "TestALockIsRemovedOnlyIfASandboxLeftIt", gitdir + "data_linux.go", " && stat.Mode&mark != 0", ""},
 	{"git: alternates", "native", obeyed, gitdir + "class.go", `strings.Contains(rest, "alternates")`, "false"},
 	{"git: a valid HEAD", "native", obeyed, gitdir + "checked_linux.go", "!git.IsValidHead(string(contents))", "false"},

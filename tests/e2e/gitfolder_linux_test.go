@@ -94,6 +94,14 @@ func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
 	w.run(w.unprotected(), "sh", "-ec", strings.Join(acts, "\n")).succeeds()
 }
 
+func TestAWriteThatIsNotTrappedFailsInAGitFolder(t *testing.T) {
+	w := sealedWorld(t)
+	// The filter lets an open with these two flags pass.
+	const create = "dd if=/dev/null of=.git/config.lock conv=excl oflag=nonblock status=none"
+	w.run(nil, "-c", create).want(1, "").says("Read-only file system")
+	w.run(w.unprotected(), "-c", create).want(0, "")
+}
+
 func TestTheRepositoryCannotBeHiddenFromTheHostsGit(t *testing.T) {
 	w := sealedWorld(t)
 	w.run(nil, "-c", "chmod 0 .git/objects; rm -rf .git/refs 2>/dev/null; mv .git/objects .git/gone 2>/dev/null; true").
