@@ -125,7 +125,7 @@ func sentDescriptor(o sys.Operand) string {
 func filterName(o sys.Operand) string {
 	size := int(binary.NativeEndian.Uint16(o.Data)) * unix.SizeofSockFilter
 	got := o.Fields[unsafe.Offsetof(unix.SockFprog{}.Filter)].Data[:size]
-	for _, filter := range []seccomp.Filter{seccomp.Namespaces} {
+	for _, filter := range []seccomp.Filter{seccomp.Namespaces, seccomp.Writes} {
 		if want, _ := filter.Program(runtime.GOARCH); bytes.Equal(got, want) {
 			return "the filter " + strconv.Quote(string(filter))
 		}

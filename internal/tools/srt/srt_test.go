@@ -65,7 +65,8 @@ func load(t *testing.T, text string) (*profiles.Profile, Notes, error) {
 // meaning is a profile without the places that its rules came from.
 func meaning(p *profiles.Profile) string {
 	bare := *p
-	bare.Name, bare.Files = profiles.Text{}, nil
+	// These say where the profile came from.
+	bare.Name, bare.Files, bare.Given, bare.OwnFile = profiles.Text{}, nil, nil, ""
 	// YAML has a host once, with all its rules, and a name once, with its last value.
 	for _, lists := range []*[]profiles.Listing{&bare.Network.Requests, &bare.Network.DenyRequests} {
 		var single []profiles.Listing
