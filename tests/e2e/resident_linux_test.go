@@ -207,11 +207,15 @@ func TestManyCallsLeakNothing(t *testing.T) {
 	w := newWorld(t)
 	c := w.serve()
 	id := c.startSandbox(nil)
-	holdings := func() string {
-		descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", c.Process.Pid))
-		return fmt.Sprint(len(descriptors), " descriptors and ", len(descendantsOf(c.Process.Pid)), " processes")
+	descriptors := func() int {
+		entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", c.Process.Pid))
+		return len(entries)
 	}
-	before := holdings()
+	processes := func() int { return len(descendantsOf(c.Process.Pid)) }
+	processesBefore := processes()
+	// The first command makes what all later ones share.
+	c.call("process.run", object{"sandbox": id, "args": []string{"true"}}, nil)
+	descriptorsBefore := descriptors()
 	for range rounds(30) {
 		c.call("process.run", object{"sandbox": id, "command": "cat; true &", "stdin": "x"}, nil)
 		c.call("process.run", object{"sandbox": id, "args": []string{"/no/such/program"}}, nil)
@@ -221,8 +225,10 @@ func TestManyCallsLeakNothing(t *testing.T) {
 		c.call("process.start", object{"sandbox": id, "args": []string{"cat"}, "terminal": object{"rows": 5, "columns": 5}}, &started)
 		c.call("process.release", object{"sandbox": id, "process": started.Process}, nil)
 	}
-	defer func() { t.Logf("before: %s; after: %s", before, holdings()) }()
-	w.eventually("all freed", func() bool { return holdings() == before })
+	defer func() {
+		t.Logf("descriptors: %d, then %d; processes: %d, then %d", descriptorsBefore, descriptors(), processesBefore, processes())
+	}()
+	w.eventually("all freed", func() bool { return descriptors() <= descriptorsBefore && processes() == processesBefore })
 }
 
 // descendantsOf has zombies too.

@@ -39,15 +39,17 @@ func (l *limited) with(profile string, args ...string) result {
 func TestLimitOnMemoryCountsEveryFolderThatIsKeptInIt(t *testing.T) {
 	eachWay(t, func(l *limited) {
 		l.needs(mounts)
-		// The denial pins ~/src, which is no folder of the host's.
+		// The denial pins ~/src, which is no folder of the host's. It only leads to a grant, so it takes no files.
 		l.file("../home/src/project/key", "")
 		cache := l.folder("../cache")
 		const files = "filesystem: {write: [., ~/src/project], deny_read: [~/src/project/key], overlay: [../cache]}\n"
 		const fill = `head -c 24M /dev/zero >$0/.big && exec sleep $1`
 		for _, profile := range []string{files, files + nests} {
-			for _, folder := range []string{l.home + "/src", cache} {
+			for _, folder := range []string{l.home, cache} {
 				l.endedBy("memory", 137, l.with(profile+"limits: {memory: 16MiB}", "sh", "-c", fill, folder, "30"))
 			}
+			l.with(profile+"limits: {memory: 16MiB}", "sh", "-c", fill, l.home+"/src", "30").want(2, "").
+				says("blocked write " + l.home + "/src/.big")
 			l.with(profile+"limits: {memory: 40MiB}", "sh", "-c", fill, cache, "0.2").want(0, "")
 			l.with(profile+"limits: {tmp: 1MiB}", "sh", "-c", fill, cache, "0").want(1, "").says("No space left on device")
 		}
