@@ -14,15 +14,50 @@ var (
 	Loopback6 = netip.IPv6Loopback()
 )
 
-// metadataAddresses are the clouds' credential services outside 169.254.0.0/16.
-var metadataAddresses = []string{
-	"100.100.100.200", // Alibaba
-	"168.63.129.16",   // Azure
-	"192.0.0.192",     // Oracle
-	"fd00:ec2::254",   // AWS
-	"fd00:ec2::23",    // AWS, pod identity
-	"fd20:ce::254",    // Google
+// ranges is a list that is parsed when it is first needed, and not at each start.
+type ranges struct {
+	texts    []string
+	parse    sync.Once
+	prefixes []netip.Prefix
 }
+
+func (r *ranges) contains(addr netip.Addr) bool {
+	r.parse.Do(func() {
+		for _, text := range r.texts {
+			r.prefixes = append(r.prefixes, netip.MustParsePrefix(text))
+		}
+	})
+	return slices.ContainsFunc(r.prefixes, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// metadata holds the clouds' credential services that are not link-local.
+var metadata = ranges{texts: []string{
+	"100.100.100.200/32", "fd00:100::100:200/128", // Alibaba
+	"168.63.129.16/32",                         // Azure
+	"192.0.0.192/32", "fd00:c1::a9fe:a9fe/128", // Oracle
+	"fd00:ec2::/32",         // AWS
+	"fd20:ce::254/128",      // Google
+	"fd00:42::42/128",       // Scaleway
+	"fd00:a9fe:a9fe::1/128", // Akamai
+}}
+
+// specialPurpose holds what IANA's special-purpose registries mark as not globally reachable, and netip does not know.
+// The ranges for documentation are left out, because test networks use them in the internet's place.
+var specialPurpose = ranges{texts: []string{
+	"0.0.0.0/8",      // this network
+	"100.64.0.0/10",  // carrier-grade NAT
+	"192.0.0.0/24",   // the IETF's protocols
+	"192.88.99.0/24", // 6to4 relays
+	"198.18.0.0/15",  // benchmarks
+	"240.0.0.0/4",    // reserved, and used inside some clouds
+	"2001::/23",      // the IETF's protocols, among them Teredo
+}}
+
+// reachable holds the registries' exceptions within specialPurpose.
+var reachable = ranges{texts: []string{
+	"192.0.0.9/32", "192.0.0.10/32", "2001:1::1/128", "2001:1::2/128", "2001:1::3/128",
+	"2001:3::/32", "2001:4:112::/48", "2001:20::/28", "2001:30::/28",
+}}
 
 // Embedded returns the IPv4 address that a NAT64 or 6to4 address leads to, or
 // else addr itself.
@@ -47,7 +82,7 @@ func Sensitive(addr netip.Addr, isOwn func(netip.Addr) bool) string {
 		return "a loopback address"
 	case inner.IsLinkLocalUnicast():
 		return "a link-local address"
-	case slices.Contains(metadataAddresses, inner.String()):
+	case metadata.contains(inner):
 		return "a cloud metadata address"
 	case !inner.IsGlobalUnicast():
 		return "not a unicast address"
@@ -57,14 +92,13 @@ func Sensitive(addr netip.Addr, isOwn func(netip.Addr) bool) string {
 	return ""
 }
 
-// IsPublic is false for private and carrier-grade NAT addresses too.
+// IsPublic is false for private and other special-purpose addresses.
 func IsPublic(addr netip.Addr) bool {
 	addr = Embedded(addr)
-	b := addr.As16()
-	carrierNAT := addr.Is4() && b[12] == 100 && b[13]&0xc0 == 64
-	siteLocal := addr.Is6() && b[0] == 0xfe && b[1]&0xc0 == 0xc0
-	localNAT64 := addr.Is6() && [6]byte(b[:6]) == [6]byte{0, 0x64, 0xff, 0x9b, 0, 1}
-	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !carrierNAT && !siteLocal && !localNAT64
+	// All of IPv6 that is routed on the internet lies in 2000::/3.
+	isUnassigned := addr.Is6() && addr.As16()[0]&0xe0 != 0x20
+	isSpecial := specialPurpose.contains(addr) && !reachable.contains(addr)
+	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !isUnassigned && !isSpecial
 }
 
 // OwnAddresses are those of this machine's interfaces. Listing them costs more
