@@ -48,6 +48,15 @@ func TestDecide(t *testing.T) {
 		{"*", "192.0.2.0/24", "[64:ff9b::192.0.2.1]:80", "", refusedAtOnce},
 		{"*", "", "10.0.0.1:80", "", refusedAtOnce},
 		{"*", "", "a.test:80", "100.64.0.1", refusedAfterLookUp},
+		{"*", "", "a.test:80", "240.0.0.1 198.18.0.1 192.0.0.8 192.88.99.1 64:ff9b::f000:1", refusedAfterLookUp},
+		{"*", "", "a.test:80", "100::1 2001::1 2001:2::1 5f00::1 64:ff9b:1::1 fec0::1 ::a00:1", refusedAfterLookUp},
+		{"*", "", "a.test:80", "192.0.0.9", "192.0.0.9"},
+		{"*", "", "a.test:80", "2001:3::1", "2001:3::1"},
+		{"*", "", "240.0.0.1:80", "", refusedAtOnce},
+		{"a.test", "", "a.test:80", "240.0.0.1", "240.0.0.1"},
+		{"a.test", "", "a.test:80", "fd00:c1::a9fe:a9fe fd00:42::42 fd00:a9fe:a9fe::1", refusedAfterLookUp},
+		{"a.test", "", "a.test:80", "fd00:100::100:200 fd00:ec2::23 fd00:ec2::253", refusedAfterLookUp},
+		{"a.test", "", "a.test:80", "fd00:42::43", "fd00:42::43"},
 		{"* a.test", "", "a.test:80", "10.0.0.1", "10.0.0.1"},
 		{"*", "", "192.0.2.99:80", "", refusedAtOnce},
 		{"*", "", "localhost:80", "", refusedAtOnce},
@@ -111,7 +120,7 @@ func TestBadRules(t *testing.T) {
 
 func TestABadProxyIsRefusedWithoutItsPassword(t *testing.T) {
 	for _, proxy := range []string{
-		"socks5://me:hunter2@a.test:1", "http://me:hunter2#@a.test", "http://me:hunter2/x@a.test",
+		"socks4://me:hunter2@a.test:1", "http://me:hunter2#@a.test", "http://me:hunter2/x@a.test",
 	} {
 		_, err := Compile(profiles.Network{Allow: texts("a.test")}, func(name string) string {
 			return map[string]string{"https_proxy": proxy}[name]

@@ -3,6 +3,7 @@ package filter
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 )
@@ -79,7 +80,20 @@ func (d Decision) withReason(reason string) Decision {
 func connectionTo(t endpoint.Target) Decision { return Decision{Kind: Connect, Target: t.String()} }
 
 func invalidName(kind Kind, text string) Decision {
+	text = withoutPassword(text)
 	return Decision{Kind: kind, Target: text[:min(len(text), endpoint.MaxNameLength)], Rule: "not a valid host name"}
+}
+
+// withoutPassword makes what a client gave for a host fit for the log.
+func withoutPassword(text string) string {
+	if at := strings.LastIndexByte(text, '@'); at >= 0 {
+		return "..." + text[at:]
+	}
+	// A slash in a password ends the URL's authority early, and the password's start is taken for a port.
+	if name, port, _ := strings.Cut(text, ":"); !strings.Contains(port, ":") && strings.Trim(port, "0123456789") != "" {
+		return name + ":..."
+	}
+	return text
 }
 
 func overLimit(what string, most int) Decision {

@@ -43,7 +43,7 @@ func (g *Gateway) open(t endpoint.Target, purpose purpose) (*stream.Stream, rout
 		server.Close()
 		return nil, way, g.refuse(d)
 	}
-	if way.proxy != nil && purpose != forRequests {
+	if way.isTunnelled(purpose) {
 		if err := requestTunnel(server, way); err != nil {
 			server.Close()
 			return nil, way, err

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -126,8 +127,13 @@ func (c *inspected) terminateTLS(client *stream.Stream, mayUseHTTP2 bool) (*stre
 		return nil, c.refuse(c.denial("the client broke off the TLS handshake", "have the client trust $SSL_CERT_FILE"))
 	}
 	c.HTTP2 = secured.ConnectionState().NegotiatedProtocol == "h2"
-	c.TLS = &tls.Config{ServerName: name, RootCAs: c.roots(), MinVersion: tls.VersionTLS12}
+	c.TLS = c.verifying(name)
 	return stream.New(secured), nil
+}
+
+// verifying returns the settings with which the gateway speaks TLS to a server.
+func (g *Gateway) verifying(name string) *tls.Config {
+	return &tls.Config{ServerName: name, RootCAs: g.roots(), MinVersion: tls.VersionTLS12}
 }
 
 // certificateName returns the name or address that the client expects a certificate for.
@@ -140,6 +146,9 @@ func (c *inspected) certificateName(client *stream.Stream) (string, error) {
 		return endpoint.Loopback4.String(), nil // a client gives no name for an address
 	case name == "":
 		return c.target.Host.String(), nil
+	case strings.HasSuffix(name, "."):
+		// crypto/tls cannot answer it, and the ClientHello cannot be changed, since the keys depend on it.
+		return "", c.refuse(c.denial("its SNI ends with a dot, which TLS forbids", "write the host without it"))
 	case !c.target.IsSpelled(name):
 		return "", c.refuse(c.denial("its ClientHello names "+clip(name), ""))
 	}

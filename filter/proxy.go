@@ -2,6 +2,8 @@ package filter
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 	"github.com/carrel-sandbox/carrel/filter/internal/http1"
+	"github.com/carrel-sandbox/carrel/filter/internal/inspect"
 	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
 
@@ -77,6 +80,25 @@ func (p *proxySession) openServer(t endpoint.Target, purpose purpose) (err error
 	if err != nil {
 		return serverError{err}
 	}
+	// Through a tunnel the gateway speaks to the server itself, which must not get the proxy's password.
+	if p.way.isTunnelled(purpose) {
+		p.way.proxy = nil
+	}
+	return nil
+}
+
+// openSecureServer speaks TLS for a client that leaves that to its proxy.
+func (p *proxySession) openSecureServer(t endpoint.Target) error {
+	if err := p.openServer(t, forTunnel); err != nil {
+		return err
+	}
+	secured := tls.Client(p.server.AsConn(), p.verifying(t.Host.String()))
+	ctx, cancel := context.WithTimeout(p.ctx, handshakeTimeout)
+	defer cancel()
+	if err := secured.HandshakeContext(ctx); err != nil {
+		return serverError{cmp.Or(inspect.Distrust(t.String(), err), fmt.Errorf("%s speaks no TLS: %w", t, err))}
+	}
+	p.server = stream.New(secured)
 	return nil
 }
 
@@ -97,25 +119,30 @@ func (p *proxySession) connect(r *http1.Request) error {
 
 func (p *proxySession) forward(r *http1.Request) error {
 	u, _ := http1.SplitURL(r.URI)
-	if u.Scheme != "http" {
-		return errors.New("this is a proxy: ask for an http:// address, or use CONNECT")
+	defaultPort := endpoint.WebPort(u.Scheme)
+	if defaultPort == 0 {
+		return errors.New("this is a proxy: ask for an http:// or https:// address, or use CONNECT")
 	}
-	t, err := p.parseRequested(u.Authority, 80)
+	secure := u.Scheme == "https"
+	t, err := p.parseRequested(u.Authority, defaultPort)
 	if err != nil {
 		return err
 	}
 	t = p.restoreName(t)
 	if p.Inspection.inspects(t) {
-		return p.forwardInspected(r, t)
+		return p.forwardInspected(r, t, secure)
 	}
-	if p.server == nil || p.way.target != t || !p.server.IsIdle() {
-		if err := p.openServer(t, forRequests); err != nil {
-			return err
-		}
+	if secure {
+		err = p.openSecureServer(t)
+	} else if p.server == nil || p.way.target != t || !p.server.IsIdle() {
+		err = p.openServer(t, forRequests)
+	}
+	if err != nil {
+		return err
 	}
 	// The address may have been given to a name just now.
 	if p.Inspection.inspects(p.way.target) {
-		return p.forwardInspected(r, p.way.target)
+		return p.forwardInspected(r, p.way.target, secure)
 	}
 	if err := p.checkClaims(p.way.target, r.Values("Host")...); err != nil {
 		return err
@@ -123,35 +150,38 @@ func (p *proxySession) forward(r *http1.Request) error {
 	if strings.EqualFold(r.Method, http.MethodTrace) && p.way.proxy != nil {
 		return errors.New("TRACE is refused, because it would echo the upstream proxy's password")
 	}
-	if _, err := io.WriteString(p.server.Conn, forwardedHead(r, u.Path, p.way)); err != nil {
+	if _, err := io.WriteString(p.server.Conn, forwardedHead(r, u, p.way)); err != nil {
 		return serverError{err}
 	}
 	return p.exchange(r)
 }
 
 // forwardInspected ends the session, since the client's next request may be for another host.
-func (p *proxySession) forwardInspected(r *http1.Request, t endpoint.Target) error {
+func (p *proxySession) forwardInspected(r *http1.Request, t endpoint.Target, secure bool) error {
 	if err := p.openServer(t, forTunnel); err != nil {
 		return err
 	}
 	p.client.Buffered = slices.Concat(r.Raw, p.client.Buffered)
 	c := p.newInspected(p.server, p.way.target)
 	c.Once = true
+	if secure {
+		c.TLS = p.verifying(c.target.Host.String())
+	}
 	c.serveHTTP1(p.client)
 	return errAnswered
 }
 
 // forwardedHead is r's head without what was meant for this proxy.
-func forwardedHead(r *http1.Request, path string, way route) string {
+func forwardedHead(r *http1.Request, u http1.URL, way route) string {
 	var h strings.Builder
 	if way.proxy == nil {
-		fmt.Fprintf(&h, "%s %s %s\r\n", r.Method, path, r.Version)
+		fmt.Fprintf(&h, "%s %s %s\r\n", r.Method, u.Path, r.Version)
 	} else {
-		fmt.Fprintf(&h, "%s %s%s %s\r\n", r.Method, origin(way.proxyTarget(), false), path, r.Version)
+		fmt.Fprintf(&h, "%s %s%s %s\r\n", r.Method, origin(way.proxyTarget(), false), u.Path, r.Version)
 		h.WriteString(way.proxy.authorization)
 	}
 	if len(r.Values("Host")) == 0 {
-		fmt.Fprintf(&h, "Host: %s\r\n", strings.TrimSuffix(way.target.String(), ":80"))
+		fmt.Fprintf(&h, "Host: %s\r\n", strings.TrimPrefix(origin(way.target, u.Scheme == "https"), u.Scheme+"://"))
 	}
 	for _, f := range r.Fields {
 		if !strings.EqualFold(f.Name, "Proxy-Connection") && !strings.EqualFold(f.Name, "Proxy-Authorization") {

@@ -46,11 +46,16 @@ func (in *Inspection) decideRequest(
 		return d.deny(invalid.Error(), "")
 	}
 	if request.Host != "" && !t.IsSpelled(request.Host) {
-		return d.deny(fmt.Sprintf("it names the host %q, on a connection to %s", clip(request.Host), t), "")
+		named := clip(withoutPassword(request.Host))
+		return d.deny(fmt.Sprintf("it names the host %q, on a connection to %s", named, t), "")
 	}
 
-	// 3. Where a secret is exclusive, the request may carry no other credential.
-	if secrets, exclusive := in.secretsFor(t); exclusive != nil {
+	// 3. A placeholder must be one that can be replaced. Beside an exclusive one, there may be no other credential.
+	secrets, exclusive := in.secretsFor(t)
+	if kind := request.Unsignable(secrets); kind != "" {
+		return d.deny(kind+" cannot be signed again with the secret", "have the client sign in the header, by SigV4")
+	}
+	if exclusive != nil {
 		if place := request.ForeignCredential(secrets); place != "" {
 			return d.deny(fmt.Sprintf("%s: %s holds another credential", exclusive.Origin, clip(place)), "")
 		}

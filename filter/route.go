@@ -67,3 +67,8 @@ func (r route) proxyTarget() endpoint.Target {
 	}
 	return r.target
 }
+
+// isTunnelled reports whether an upstream proxy is asked for a tunnel. A SOCKS proxy can carry nothing else.
+func (r route) isTunnelled(purpose purpose) bool {
+	return r.proxy != nil && (purpose != forRequests || r.proxy.socks)
+}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpproxy"
@@ -43,6 +44,8 @@ type proxyServer struct {
 	tls, socks bool
 	// authorization is a whole header line, or empty. It never goes inside.
 	authorization string
+	// login is the same for a SOCKS proxy, or nil.
+	login *url.Userinfo
 }
 
 // addUpstream reads upstream_proxy, which serves every kind of traffic, and then upstream, which overrides it.
@@ -99,6 +102,9 @@ func parseSOCKSSetting(source profiles.Text) (*proxyServer, error) {
 func callersUpstream(getenv func(string) string) (upstream, error) {
 	inEitherCase := func(name string) string { return cmp.Or(getenv(name), getenv(strings.ToLower(name))) }
 	parseVariable := func(name string) (*proxyServer, error) {
+		if inEitherCase(name) == "" {
+			name = "ALL_PROXY"
+		}
 		text := inEitherCase(name)
 		if text == "" {
 			return nil, nil
@@ -123,16 +129,24 @@ func parseProxy(text string) (*proxyServer, error) {
 	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
-	malformed := errors.New("the proxy is not of the form http://[USER:PASSWORD@]HOST:PORT (or https://); " +
-		"write it so, with any odd character of the password as %XX")
+	malformed := errors.New("the proxy is not of the form http://[USER:PASSWORD@]HOST:PORT " +
+		"(or https:// or socks5://); write it so, with any odd character of the password as %XX")
 	address, err := url.Parse(text)
 	if err != nil || strings.Trim(address.Path, "/") != "" || address.RawQuery != "" || address.Fragment != "" {
 		return nil, malformed
 	}
 	defaultPort := endpoint.WebPort(address.Scheme)
+	// With each of these the proxy looks names up. GNOME writes socks://.
+	isSOCKS := slices.Contains([]string{"socks5", "socks5h", "socks"}, address.Scheme)
+	if isSOCKS {
+		defaultPort = SOCKSPort
+	}
 	t, err := endpoint.ParseTarget(address.Host, defaultPort)
 	if defaultPort == 0 || err != nil {
 		return nil, malformed
+	}
+	if isSOCKS {
+		return &proxyServer{address: t.String(), host: t.Host, socks: true, login: address.User}, nil
 	}
 	proxy := &proxyServer{address: t.String(), host: t.Host, tls: address.Scheme == "https"}
 	if address.User != nil {
@@ -183,8 +197,7 @@ func (g *Gateway) dialProxy(ctx context.Context, proxy *proxyServer) (stream.Con
 	if !proxy.tls {
 		return raw, nil
 	}
-	config := &tls.Config{ServerName: proxy.host.String(), RootCAs: g.roots(), MinVersion: tls.VersionTLS12}
-	secured := tls.Client(raw, config)
+	secured := tls.Client(raw, g.verifying(proxy.host.String()))
 	if err := secured.HandshakeContext(ctx); err != nil {
 		raw.Close()
 		return nil, fmt.Errorf("cannot trust the upstream proxy: %w", err)
@@ -197,7 +210,7 @@ func requestTunnel(proxy *stream.Stream, way route) error {
 	proxy.SetTimeout(dialTimeout)
 	defer proxy.ClearTimeout()
 	if way.proxy.socks {
-		return socks.Connect(proxy, way.proxyTarget())
+		return socks.Connect(proxy, way.proxyTarget(), way.proxy.login)
 	}
 	const format = "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n"
 	if _, err := fmt.Fprintf(proxy.Conn, format, way.proxyTarget(), way.proxy.authorization); err != nil {

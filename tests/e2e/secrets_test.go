@@ -101,6 +101,7 @@ class Fetch { public static void main(String[] a) throws Exception {
 	for name, client := range map[string][]string{
 		"node":     {"node", "-e", "fetch(process.argv[1], {headers: {authorization: 'Bearer ' + process.env.TOKEN}}).then(r => r.text()).then(t => process.stdout.write(t))"},
 		"java":     {"java", "Fetch.java"},
+		"wget":     {"sh", "-c", `wget -qO- --header "Authorization: Bearer $TOKEN" $0`},
 		"urllib":   {"python3", "-c", python + "import urllib.request as u; print(u.urlopen(u.Request(url, headers=auth)).read().decode(), end='')"},
 		"requests": {"python3", "-c", python + "import requests; print(requests.get(url, headers=auth).text, end='')"},
 		"httpx":    {"python3", "-c", python + "import httpx; print(httpx.get(url, headers=auth).text, end='')"},

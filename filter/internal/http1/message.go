@@ -107,7 +107,7 @@ func ReadRequest(from *stream.Stream) (*Request, error) {
 	return r, err
 }
 
-// URL is an address such as "http://host/path", cut up but not decoded.
+// URL is an address such as "http://host/path", cut up but not decoded. It has no USER:PASSWORD@.
 type URL struct{ Scheme, Authority, Path string }
 
 // SplitURL reports false for anything but an absolute address. Path includes the query.
@@ -121,7 +121,17 @@ func SplitURL(uri string) (URL, bool) {
 		u.Authority = rest[:i]
 		u.Path = "/" + strings.TrimPrefix(rest[i:], "/")
 	}
+	// Parsers differ on where a login with a character such as \ or # ends, so that one stays, and is no valid host.
+	if login, host, found := strings.Cut(u.Authority, "@"); found && !strings.ContainsFunc(login, isNotLoginChar) {
+		u.Authority = host
+	}
 	return u, true
+}
+
+// isNotLoginChar follows RFC 3986, 3.2.1.
+func isNotLoginChar(c rune) bool {
+	isAlphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+	return !isAlphanumeric && !strings.ContainsRune("-._~%!$&'()*+,;=:", c)
 }
 
 // Hosts returns each host that the request says it is for.

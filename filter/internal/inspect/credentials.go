@@ -15,9 +15,7 @@ const maxUserName = 19
 func (r Request) ForeignCredential(secrets []*Secret) string {
 	isForeign := func(value string) bool { return value != "" && !isOnlyPlaceholder(value, secrets) }
 	for _, name := range slices.Sorted(maps.Keys(r.header)) {
-		word := letters(name)
-		isCredential := word != "proxyauthorization" && (namesCredential(word) || strings.HasSuffix(word, "token"))
-		if isCredential && slices.ContainsFunc(r.header[name], isForeign) {
+		if isCredentialHeader(name) && slices.ContainsFunc(r.header[name], isForeign) {
 			return "the header " + name
 		}
 	}
@@ -28,6 +26,11 @@ func (r Request) ForeignCredential(secrets []*Secret) string {
 		}
 	}
 	return ""
+}
+
+func isCredentialHeader(name string) bool {
+	word := letters(name)
+	return word != "proxyauthorization" && (namesCredential(word) || strings.HasSuffix(word, "token"))
 }
 
 func namesCredential(word string) bool {
@@ -49,6 +52,9 @@ func isOnlyPlaceholder(value string, secrets []*Secret) bool {
 	if login, ok := basicLogin(value); ok {
 		user, password, _ := strings.Cut(login, ":")
 		return isPlaceholder(password) && isName(user) || isPlaceholder(user) && isName(password)
+	}
+	if signed, ok := parseSignature(value); ok {
+		return isPlaceholder(signed.keyID)
 	}
 	scheme, token, _ := strings.Cut(value, " ")
 	return isPlaceholder(value) || len(scheme) <= maxUserName && isPlaceholder(token)

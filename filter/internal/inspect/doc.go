@@ -1,6 +1,7 @@
 // Package inspect looks inside the connections to hosts that have request rules
 // or secrets. It terminates TLS, relays each request that the gateway allows,
-// replaces placeholders with their secrets, and masks the secrets in replies.
+// replaces placeholders with their secrets, signs AWS requests again, and masks the
+// secrets in replies.
 //
 // Rules see a request's method and path, but not its query or body, apart from the
 // refs of a git push. A server

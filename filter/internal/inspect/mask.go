@@ -42,7 +42,11 @@ func masksFor(value, placeholder string) (all masks) {
 	for offset := range 3 {
 		const unlikelyByChance = 8
 		if encoded := withinBase64(value, offset); len(encoded) >= unlikelyByChance {
-			all = append(all, newMask(encoded, withinBase64(placeholder, offset)))
+			shown := withinBase64(placeholder, offset)
+			all = append(all, newMask(encoded, shown))
+			if forURLs := strings.NewReplacer("+", "-", "/", "_"); forURLs.Replace(encoded) != encoded {
+				all = append(all, newMask(forURLs.Replace(encoded), forURLs.Replace(shown)))
+			}
 		}
 	}
 	return all
@@ -97,13 +101,17 @@ func (m masks) bodyMasker() masker {
 	var data []byte
 	end := 0
 	return func(piece []byte, last bool) ([]byte, error) {
-		data = append(data[:0], data[end:]...) // what was held back last time
+		// data starts with the end of what was shown last time, and then what was held back.
+		start := min(end, wrapContext)
+		data = append(data[:0], data[end-start:]...)
 		data = append(data, piece...)
+		m.overwriteWrapped(data)
 		end = len(data)
 		if !last {
-			end = m.pastSecrets(data, end-m.unfinished(data))
+			held := max(m.unfinished(data), m.unfinishedWrapped(data))
+			end = start + m.pastSecrets(data[start:], max(0, end-start-held))
 		}
-		shown := data[:end]
+		shown := data[start:end]
 		for _, each := range m {
 			if bytes.Contains(shown, each.hidden) {
 				shown = bytes.ReplaceAll(shown, each.hidden, each.shown)

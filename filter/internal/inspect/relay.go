@@ -75,13 +75,32 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 		r.refuse(w, err)
 		return
 	}
+	carrier := carrier{relay: r}
+	if len(r.Secrets) > 0 && r.TLS != nil {
+		signer, release, err := findSigner(in, r.Secrets)
+		defer release()
+		if err != nil {
+			r.refuse(w, Failure{err})
+			return
+		}
+		carrier.signer = signer
+	}
 	ctx, cancel := r.lifetime(in)
 	defer cancel()
 	_ = http.NewResponseController(w).EnableFullDuplex() // both protocols have it
 	w.Header()["Content-Type"] = nil                     // or net/http would guess one
-	proxy := httputil.ReverseProxy{
-		Rewrite: r.rewrite, Transport: r, FlushInterval: -1, BufferPool: buffers{}, ErrorLog: quietLog(),
+	var proxy httputil.ReverseProxy
+	proxy = httputil.ReverseProxy{
+		Transport: carrier, BufferPool: buffers{}, ErrorLog: quietLog(),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			r.rewrite(p)
+			r.forwardTrailer(in, p.Out)
+		},
 		ModifyResponse: func(reply *http.Response) error {
+			// A header without a body must not be flushed: gRPC needs its frame to end the stream too.
+			if reply.ContentLength != 0 {
+				proxy.FlushInterval = -1
+			}
 			// What follows a request for a WebSocket is no longer checked as HTTP.
 			if isWebSocket(in.Header) && reply.StatusCode != http.StatusSwitchingProtocols {
 				reply.Header.Set("Connection", "close")
@@ -125,11 +144,19 @@ func (r *relay) explain(err error) Failure {
 	if failure, ok := errors.AsType[Failure](err); ok {
 		return failure
 	}
-	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		const format = "cannot trust %s: %w; if its root is private, add that to network.ca"
-		return Failure{fmt.Errorf(format, r.Server, untrusted.Err)}
+	if distrust := Distrust(r.Server, err); distrust != nil {
+		return Failure{distrust}
 	}
 	return Failure{fmt.Errorf("%s gave no valid answer", r.Server)}
+}
+
+// Distrust gives the remedy for a server's certificate that was not accepted. It returns nil for any other error.
+func Distrust(server string, err error) error {
+	untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	if !ok {
+		return nil
+	}
+	return fmt.Errorf("cannot trust %s: %w; if its root is private, add that to network.ca", server, untrusted.Err)
 }
 
 func (r *relay) rewrite(p *httputil.ProxyRequest) {
@@ -140,9 +167,7 @@ func (r *relay) rewrite(p *httputil.ProxyRequest) {
 		p.Out.URL.Scheme = "https"
 	}
 	for name := range p.Out.Header {
-		// Some servers route by these, in place of the host and path that were judged.
-		switch letters(name) {
-		case "xoriginalurl", "xrewriteurl", "xforwardedhost", "xhost", "xhttphostoverride":
+		if overridesRoute(name) {
 			delete(p.Out.Header, name)
 		}
 	}
@@ -157,6 +182,12 @@ func (r *relay) rewrite(p *httputil.ProxyRequest) {
 	if len(r.Secrets) > 0 {
 		askForPlainReply(p.Out.Header)
 	}
+}
+
+// overridesRoute is true of the fields that some servers route by, in place of the host and path that were judged.
+func overridesRoute(name string) bool {
+	routing := []string{"xoriginalurl", "xrewriteurl", "xforwardedhost", "xhost", "xhttphostoverride"}
+	return slices.Contains(routing, letters(name))
 }
 
 // forwardedURL keeps the client's own spelling of the path and query.
@@ -174,14 +205,28 @@ func forwardedURL(in *http.Request) *url.URL {
 	return out
 }
 
+// carrier takes one request to the server.
+type carrier struct {
+	*relay
+	// signer is nil unless a placeholder has signed the request.
+	signer *signer
+}
+
 // RoundTrip is the only place where a request contains a secret.
-func (r *relay) RoundTrip(out *http.Request) (*http.Response, error) {
+func (r carrier) RoundTrip(out *http.Request) (*http.Response, error) {
 	if len(r.Secrets) == 0 {
 		return r.roundTrip(out)
 	}
 	masks, err := insertSecrets(out.Header, r.Secrets, r.TLS != nil)
 	if err != nil {
 		return nil, Failure{err}
+	}
+	if r.signer != nil {
+		ofSignature, err := r.signer.sign(out)
+		if err != nil {
+			return nil, Failure{err}
+		}
+		masks = append(masks, ofSignature...)
 	}
 	// Interim replies would be passed on unmasked.
 	httptrace.ContextClientTrace(out.Context()).Got1xxResponse = nil

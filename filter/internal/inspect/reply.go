@@ -31,8 +31,9 @@ func (m masks) hideIn(reply *http.Response) error {
 		reply.Body = maskedSocket{&maskedReader{from: socket, masker: m.frameMasker()}, socket}
 		return nil
 	}
-	isEmpty := reply.ContentLength == 0 && len(reply.Trailer) == 0 && reply.ProtoMajor == 1
-	if isEmpty || reply.Request.Method == http.MethodHead {
+	if reply.ContentLength == 0 || reply.Request.Method == http.MethodHead {
+		// In HTTP/2 a trailer may still follow, and comes once the body has been read.
+		reply.Body = maskedBody{&maskedReader{from: reply.Body, masker: m.bodyMasker()}, reply.Body, reply, m}
 		return nil
 	}
 	plain, err := decompress(reply)

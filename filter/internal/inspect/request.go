@@ -55,21 +55,22 @@ func (r Request) overrides() (methods []string) {
 		listed := strings.FieldsFunc(value, func(c rune) bool { return c == ',' || c == '+' || c <= ' ' })
 		methods = append(methods, listed...)
 	}
-	overrides := func(name string) bool {
-		return slices.Contains([]string{"xhttpmethodoverride", "xhttpmethod", "xmethodoverride"}, letters(name))
-	}
 	for name, values := range r.header {
-		if overrides(name) {
+		if overridesMethod(name) {
 			add(strings.Join(values, ","))
 		}
 	}
 	for name, value := range r.parameters {
 		// PHP reads ".method" as "_method".
-		if overrides(name) || letters(name) == "method" && strings.ContainsAny(name, "_.") {
+		if overridesMethod(name) || letters(name) == "method" && strings.ContainsAny(name, "_.") {
 			add(value)
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(methods)))
+}
+
+func overridesMethod(name string) bool {
+	return slices.Contains([]string{"xhttpmethodoverride", "xhttpmethod", "xmethodoverride"}, letters(name))
 }
 
 // parameters is more lenient than net/url, which skips what it does not like.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -24,6 +25,8 @@ type Secret struct {
 	// seen holds the values, with the newest last. masks are for all of them.
 	seen  []string
 	masks []mask
+	// hashed counts the bytes of the bodies that are kept for signing.
+	hashed atomic.Int64
 }
 
 // NewSecret makes a placeholder. read gives the current value, for each request.

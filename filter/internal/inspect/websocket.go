@@ -74,6 +74,7 @@ func (m masks) frameMasker() masker {
 		}
 		raw = append(raw, piece...)
 		m.overwrite(text)
+		m.overwriteWrapped(text)
 		for i, b := range text {
 			raw[at[i]] = b
 		}
@@ -84,7 +85,8 @@ func (m masks) frameMasker() masker {
 			end -= m.unfinished(raw)
 		}
 		if stream.inMessage && !last {
-			held = m.unfinished(text)
+			// With a wrapped line's start, as nothing else is kept of what was shown.
+			held = max(m.unfinished(text), min(len(text), m.unfinishedWrapped(text)+wrapContext))
 		}
 		if held > 0 {
 			end = min(end, at[len(at)-held])

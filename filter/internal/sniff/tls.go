@@ -45,6 +45,23 @@ func classifyRecord(start []byte) Protocol {
 // ServerName returns the SNI of the ClientHello that the client is sending, or "" if it has none.
 // The ClientHello stays buffered. crypto/tls does the parsing, across packets and records.
 func ServerName(client *stream.Stream) (string, error) {
+	name, err := readServerName(&peekConn{Conn: client.Conn, client: client})
+	if err == nil {
+		return name, nil
+	}
+	dotted, dot, found := dottedName(client.Buffered)
+	if !found {
+		return "", err
+	}
+	// crypto/tls must still accept all the rest, and find the same name.
+	name, _ = readServerName(&peekConn{Conn: client.Conn, client: client, dot: dot})
+	if name != dotted[:len(dotted)-1]+string(notADot) {
+		return "", err
+	}
+	return dotted, nil
+}
+
+func readServerName(from *peekConn) (string, error) {
 	var hello *tls.ClientHelloInfo
 	config := &tls.Config{
 		MinVersion: tls.VersionTLS12,
@@ -53,18 +70,22 @@ func ServerName(client *stream.Stream) (string, error) {
 			return nil, errors.New("the ClientHello is all that is needed")
 		},
 	}
-	err := tls.Server(&peekConn{Conn: client.Conn, client: client}, config).Handshake()
+	err := tls.Server(from, config).Handshake()
 	if hello == nil {
 		return "", err
 	}
 	return hello.ServerName, nil
 }
 
+const notADot = '_'
+
 // peekConn shows a stream's bytes without consuming them, and sends nothing.
 type peekConn struct {
 	net.Conn
 	client *stream.Stream
 	offset int
+	// dot, unless it is 0, is the offset of a byte that is shown as notADot.
+	dot int
 }
 
 func (p *peekConn) Read(into []byte) (int, error) {
@@ -72,6 +93,9 @@ func (p *peekConn) Read(into []byte) (int, error) {
 		return 0, err
 	}
 	n := copy(into, p.client.Buffered[p.offset:])
+	if i := p.dot - p.offset; p.dot > 0 && 0 <= i && i < n {
+		into[i] = notADot
+	}
 	p.offset += n
 	return n, nil
 }

@@ -1,4 +1,4 @@
-// Package socks speaks both sides of SOCKS5's CONNECT (RFC 1928), and the server's side of its login (RFC 1929).
+// Package socks speaks both sides of SOCKS5's CONNECT (RFC 1928), and of its login (RFC 1929).
 package socks
 
 import (
@@ -6,8 +6,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -95,12 +97,10 @@ func ReadRequest(client *stream.Stream) (string, error) {
 	return readAddress(client, start[3])
 }
 
-// Connect turns a connection to a SOCKS5 proxy into one to t.
-func Connect(proxy *stream.Stream, t endpoint.Target) error {
-	_, sendErr := proxy.Conn.Write([]byte{version, 1, methodNoLogin})
-	choice, err := proxy.Take(2)
-	if cmp.Or(sendErr, err) != nil || choice[0] != version || choice[1] != methodNoLogin {
-		return errors.New("the upstream proxy does not serve SOCKS5 without a login")
+// Connect turns a connection to a SOCKS5 proxy into one to t. login may be nil.
+func Connect(proxy *stream.Stream, t endpoint.Target, login *url.Userinfo) error {
+	if err := greetProxy(proxy, login); err != nil {
+		return err
 	}
 	if _, err := proxy.Conn.Write(appendAddress([]byte{version, commandConnect, 0}, t)); err != nil {
 		return err
@@ -114,6 +114,38 @@ func Connect(proxy *stream.Stream, t endpoint.Target) error {
 	}
 	_, err = readAddress(proxy, start[3])
 	return err
+}
+
+func greetProxy(proxy *stream.Stream, login *url.Userinfo) error {
+	greeting := []byte{version, 1, methodNoLogin}
+	if login != nil {
+		greeting = []byte{version, 2, methodNoLogin, methodLogin}
+	}
+	_, sendErr := proxy.Conn.Write(greeting)
+	choice, err := proxy.Take(2)
+	switch {
+	case cmp.Or(sendErr, err) != nil || choice[0] != version:
+		return errors.New("the upstream proxy does not serve SOCKS5")
+	case choice[1] == methodNoLogin:
+		return nil
+	case choice[1] != methodLogin || login == nil:
+		return errors.New("the upstream proxy does not serve SOCKS5 without another login")
+	}
+	password, _ := login.Password()
+	message := []byte{loginVersion}
+	for _, field := range []string{login.Username(), password} {
+		if len(field) > math.MaxUint8 {
+			return errors.New("the upstream proxy's user name or password is longer than the 255 bytes of SOCKS5")
+		}
+		message = append(message, byte(len(field)))
+		message = append(message, field...)
+	}
+	_, sendErr = proxy.Conn.Write(message)
+	verdict, err := proxy.Take(2)
+	if cmp.Or(sendErr, err) != nil || verdict[1] != 0 {
+		return errors.New("the upstream proxy refused the login")
+	}
+	return nil
 }
 
 func appendAddress(message []byte, t endpoint.Target) []byte {

@@ -94,12 +94,17 @@ func Files(roots []*x509.Certificate) []mount.File {
 	return []mount.File{
 		{Path: private.OwnFolder + bundleName, Text: string(bundle)},
 		{Path: private.OwnFolder + keystoreName, Text: string(keystore(all))},
+		// wget with GnuTLS, as Debian builds it, reads none of the variables.
+		{Path: private.OwnFolder + private.WgetConfig, Text: "ca_certificate = " + private.OwnFolder + bundleName + "\n"},
 	}
 }
 
 // Variables point programs to the trust stores, which the backend has put in folder.
 func Variables(folder string) map[string]string {
-	variables := map[string]string{"JAVA_TOOL_OPTIONS": "-Djavax.net.ssl.trustStore=" + folder + keystoreName}
+	variables := map[string]string{
+		"JAVA_TOOL_OPTIONS": "-Djavax.net.ssl.trustStore=" + folder + keystoreName,
+		"SYSTEM_WGETRC":     folder + private.WgetConfig,
+	}
 	for _, name := range []string{
 		"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
 		"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE",

@@ -14,6 +14,9 @@ const OwnFolder = "/.carrel"
 // GitConfig is the name, in OwnFolder, of git's settings.
 const GitConfig = "/gitconfig"
 
+// WgetConfig is the name, in OwnFolder, of wget's settings.
+const WgetConfig = "/wgetrc"
+
 // RuntimeFolder returns the folder of a user's control sockets, which no sandbox may see. Linux has abstract sockets
 // and needs none. The name depends on no variable, so that every run hides the same folder, and it is short, as a
 // socket's path must be.

@@ -73,8 +73,11 @@ func (f Folder) fill(plan *mount.Plan) error {
 	return err
 }
 
-// relocate returns the text of a generated file. git's settings name other such files by quoted absolute paths.
+// relocate returns the text of a generated file. Some settings name other such files by absolute paths.
 func (f Folder) relocate(step mount.Step) string {
+	if step.Path == OwnFolder+WgetConfig {
+		return strings.Replace(step.Text, OwnFolder, f.Own(), 1)
+	}
 	if !strings.HasPrefix(step.Path, OwnFolder+GitConfig) {
 		return step.Text
 	}

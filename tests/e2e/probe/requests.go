@@ -44,6 +44,9 @@ func ask(a []string, http2 bool) (string, error) {
 	for _, header := range a[3:] {
 		if name, value, _ := strings.Cut(header, "="); name == "Host" {
 			request.Host = value
+		} else if name == "Trailer" {
+			request.Body = io.NopCloser(strings.NewReader("body"))
+			request.Trailer = http.Header{value: {"1"}}
 		} else {
 			request.Header.Set(name, value)
 		}
