@@ -140,7 +140,8 @@ func (s *Sandbox) watchProtected(names []mount.Protected) *protected.Watch {
 
 // watchDenials reports where the denials beneath top, which plan has mounted, do less than they seem to.
 func (s *Sandbox) watchDenials(top string, plan *mount.Plan) {
-	denials := protected.StartDenials(s.now().Files, top, plan, s.enforcement(), s.nextActivity, s.publishFinding)
+	denials := protected.StartDenials(s.now().Files, top, plan, s.walls.git.isSealed,
+		s.enforcement(), s.nextActivity, s.publishFinding)
 	s.walls.denials = append(s.walls.denials, denials)
 }
 

@@ -3,7 +3,7 @@ package event
 // Refusal is a change to a path that the sandbox's mounts, or the rules of a git folder, do not allow.
 type Refusal struct {
 	Cause Cause
-	// Path is canonical. From is the source of a rename or a link, if Cause is OtherMount.
+	// Path is canonical. From is the source of a rename or a link, if Cause is OtherMount or ThrownAway.
 	Path, From string
 	// Why is set if Cause is GitFolder.
 	Why string
@@ -23,4 +23,6 @@ const (
 	CopiedInstead
 	// GitFolder is a change in a git folder that the host's git would obey, or that belongs to someone else.
 	GitFolder
+	// ThrownAway is a move from a workspace to the throw-away home.
+	ThrownAway
 )

@@ -27,3 +27,13 @@ func EscapeGlob(text string) string {
 	}
 	return escaped.String()
 }
+
+// WithinAny reports whether a relative path, or a folder above it, is in a set. There "" stands for the top.
+func WithinAny(path string, set map[string]bool) bool {
+	for ; path != ""; path = path[:max(0, strings.LastIndexByte(path, '/'))] {
+		if set[path] {
+			return true
+		}
+	}
+	return set[""]
+}

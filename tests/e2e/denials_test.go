@@ -106,7 +106,8 @@ func TestTrackedDeniedFilesAreNotCommittedAsChanged(t *testing.T) {
 			t.Errorf("the commit has %q, want %q", got, want)
 		}
 	}
-	w.run(w.gitProfile("filesystem: {deny_read: [vault], read: [vault/deep]}"), "true").want(0, "").says("takes it for deleted")
+	w.run(w.gitProfile("filesystem: {deny_read: [vault], read: [vault/deep], unprotect: [.git]}"), "true").want(0, "").
+		says("takes it for deleted")
 
 	folder := w.gitProfile("filesystem: {deny_read: [vault]}")
 	for _, commit := range []string{"git commit -qam more", "git add -A && git commit -qm more"} {
@@ -114,7 +115,17 @@ func TestTrackedDeniedFilesAreNotCommittedAsChanged(t *testing.T) {
 		committed("M\tfile\n")
 	}
 
-	file := w.gitProfile("filesystem: {deny_read: [.env]}")
+	if gitByName.present() {
+		w.sh("echo more > vault/other; git add vault; git commit -qm third")
+		both := w.gitProfile("filesystem: {deny_read: [.env, vault], read: [vault/deep]}")
+		agent := w.start(w.command(both, "sh", "-e")).do("echo more >> file; git stash -q; git stash pop -q")
+		w.sh("echo > staged; git add staged")
+		agent.do("git add -A; git commit -qm more").end().want(0, "")
+		committed("M\tfile\nA\tstaged\n")
+		w.prints("git ls-files -v .env vault/other", "H .env\nH vault/other\n")
+	}
+
+	file := w.gitProfile("filesystem: {deny_read: [.env], unprotect: [.git]}")
 	w.run(file, "-c", "echo more >> file; git add -A || git commit -qam more").want(128, "").
 		says(w.path(".env")+" is denied", "--skip-worktree")
 	w.sh("git update-index --skip-worktree .env")
@@ -152,6 +163,17 @@ func TestAMoveBesideAWorkspaceFails(t *testing.T) {
 		w.run([]string{"--write", above}, "-c", move).want(0, "0\n0\n")
 		contains(t, w.contents(above+"/src.bak/a"), "work")
 	}
+}
+
+func TestAMoveFromAWorkspaceIntoTheHomeFails(t *testing.T) {
+	w := newWorld(t)
+	w.needs(mounts)
+	w.workspace = w.folder(w.home + "/project")
+	w.file(w.workspace+"/src/a", "work")
+	w.run(nil, "-c", "cp -r src ../copy && mv ../copy ../moved && mv src ../src.bak").want(1, "").
+		says("blocked write "+w.home+"/src.bak", "thrown away")
+	w.run([]string{"--write", w.home}, "mv", "src", "../src.bak").want(0, "")
+	contains(t, w.contents(w.home+"/src.bak/a"), "work")
 }
 
 func TestToolsCanStillWriteBesideTheirCaches(t *testing.T) {

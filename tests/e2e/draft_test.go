@@ -280,6 +280,20 @@ func TestDeniedPathsAreAbsentInADraftAndNeverApplied(t *testing.T) {
 	w.draft().sh("cat .env").want(0, "saved\n")
 }
 
+func TestADraftsCommitsKeepTheDeniedFilesThatGitTracks(t *testing.T) {
+	w := gitWorld(t)
+	w.sh("mkdir vault; echo key > vault/key; echo A=1 > .env; git add .; git commit -qm second")
+	d := w.draft(w.gitProfile("filesystem: {deny_read: [.env]}")...)
+	d.sh("echo 1 >> file; git add -A; git commit -qm one")
+	// By now the draft has an index of its own.
+	d.flags = append(d.flags, w.profile("filesystem: {deny_read: [vault]}")...)
+	if mounts.present() {
+		d.sh("echo 2 >> file; git commit -qam two")
+	}
+	d.carrel("apply").succeeds()
+	w.prints("git diff --name-status HEAD carrel/"+d.name+"; git ls-files -v .env", "M\tfile\nH .env\n")
+}
+
 func TestNoSandboxCanReadAnothersDraft(t *testing.T) {
 	w := newWorld(t)
 	notes := w.file("../home/notes", "granted")

@@ -84,7 +84,9 @@ func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
 		"echo > .git/later", "mkdir .git/pushed", "mkdir .git/.git", "echo > .git/sedAAAAAA", "rm .git/sedAAAAAA",
 		"echo > .git/rebase-apply/apply-opt", "ln -s ../config .git/logs/link", "echo > .git/worktrees/inside/config",
 		"echo /x > .git/worktrees/inside/commondir", "echo > .git/CONFIG", "mkdir .git/carrel", "echo > .git/index",
-		"echo x > .git/HEAD.lock && mv .git/HEAD.lock .git/HEAD", "rm .git/HEAD", "echo /x > .git/commondir",
+		"echo x > .git/HEAD.lock && mv .git/HEAD.lock .git/HEAD", "rm .git/HEAD", "mkdir .git/svn", "echo > .git/NEW_FILE",
+		"mkdir -p .git/objects/tmp_objdir-a/info; echo > .git/objects/tmp_objdir-a/info/alternates",
+		"echo /x > .git/commondir",
 	}
 	for _, act := range acts {
 		w.run(nil, "-c", act).says("Read-only file system", "carrel: blocked write "+w.path(".git")+"/",
@@ -92,6 +94,76 @@ func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
 	}
 	w.sh("rm .git/HEAD.lock; git fsck; git status")
 	w.run(w.unprotected(), "sh", "-ec", strings.Join(acts, "\n")).succeeds()
+}
+
+func TestAToolsFolderInAGitFolderCanBeGranted(t *testing.T) {
+	w := sealedWorld(t)
+	w.folder(".git/annex")
+	const write = "mkdir .git/annex/a && echo > .git/annex/a/b"
+	w.run(nil, "-c", write).want(1, "").says("git has no such name", "filesystem.write")
+	w.run(w.profile("filesystem: {write: [., .git/annex]}"), "-c", write+"; echo > .git/commondir").
+		says("blocked write " + w.path(".git/commondir"))
+	w.probesOutside(steps{"stat .git/annex/a/b", "ok"})
+}
+
+func TestASubmodulesSettingsCannotPassForABranch(t *testing.T) {
+	w := sealedWorld(t)
+	const plant = `g=.git/modules/a/refs/heads/b; mkdir -p $g/objects $g/refs; cp -rf .git/objects/?? $g/objects
+		git rev-parse HEAD > $g/HEAD; printf '[submodule "a/refs/heads/b"]\npath = s\nurl = /none\n' > .gitmodules
+		git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),s
+		printf '[core]\nfsmonitor = touch ../ran\n' > $g/config`
+	const update = "git submodule update --init --no-fetch || true; rm -rf s"
+	w.run(nil, "-c", plant).says("blocked write " + w.path(".git/modules/a/refs/heads/b/config"))
+	w.sh(update)
+	w.probesOutside(steps{"stat ran", "ENOENT"})
+	w.run(w.unprotected(), "-c", plant).want(0, "")
+	w.sh(update)
+	w.probesOutside(steps{"stat ran", "ok"})
+}
+
+func TestTheHostsGitDoesNotEnterANewGitlink(t *testing.T) {
+	const nest = "git init -q sub; git -C sub commit -q --allow-empty -m x; git -C sub config core.fsmonitor 'touch ../ran'\n"
+	const add = "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub\n"
+	for name, script := range map[string]string{
+		"added":         nest + add,
+		"filled later":  add + nest,
+		"lifted inside": nest + add + "git update-index --no-assume-unchanged sub",
+		"split":         "echo > sub; git add sub; git update-index --split-index; rm sub\n" + add + nest,
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := sealedWorld(t)
+			w.run(withGit, "sh", "-ec", script+"\nrm -f ran").want(0, "").says("new gitlink, sub,", "--no-assume-unchanged")
+			w.sh("git status; git diff HEAD; git add -A; git commit -qam x; git status; git fsck")
+			w.probesOutside(steps{"stat ran", "ENOENT"})
+			w.sh("git update-index --no-assume-unchanged sub; git status")
+			w.probesOutside(steps{"stat ran", "ok"})
+		})
+	}
+}
+
+func TestGitInsideFollowsTheSubmodulesThatItAdds(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh("git init -q ../lib; git -C ../lib commit -q --allow-empty -m 1; git -C ../lib commit -q --allow-empty -m 2")
+	flags := []string{"-p", "git", "--read", w.path("../lib")}
+	const moves = "git -C deps/lint-config checkout -q $0; git diff --name-only; git commit -qam moved"
+	w.run(flags, "sh", "-ec", "git -c protocol.file.allow=always submodule -q add ../lib deps/lint-config\n"+moves, "HEAD~").
+		want(0, "deps/lint-config\n")
+	w.sh("echo > new; git add new")
+	w.run(flags, "sh", "-ec", moves, "main").want(0, "deps/lint-config\n").saysNothing()
+	// Once the user has lifted the flag, it stays lifted.
+	w.sh("git update-index --no-assume-unchanged deps/lint-config")
+	w.run(flags, "sh", "-ec", "git checkout -q HEAD~2 2>/dev/null; git checkout -q main").want(0, "").saysNothing()
+	w.prints("git ls-files -v deps", "H deps/lint-config\n")
+}
+
+func TestASharedIndexCannotBeSwapped(t *testing.T) {
+	w := sealedWorld(t)
+	const swap = `git update-index --split-index; first=$(echo .git/sharedindex.*)
+		echo > new; git add new; git update-index --split-index
+		cat $(git rev-parse --shared-index-path) > .git/index.lock; mv .git/index.lock $first`
+	w.run(nil, "sh", "-ec", swap).want(1, "").says("its name is not its hash")
+	w.sh("rm .git/index* .git/sharedindex.*; git reset -q")
+	w.run(w.unprotected(), "sh", "-ec", swap).want(0, "")
 }
 
 func TestAWriteThatIsNotTrappedFailsInAGitFolder(t *testing.T) {
@@ -136,6 +208,11 @@ func TestTheWorkingDirectorysRepositoryIsProtectedInAWiderGrant(t *testing.T) {
 	if config := w.contents("app/.git/config"); strings.Contains(config, "pager") {
 		t.Error("the host's config is now", config)
 	}
+}
+
+func TestAStashIsNotBlamedForALaterFailure(t *testing.T) {
+	w := sealedWorld(t)
+	w.run(withGit, "-c", "echo more >> file; git stash -q && exit 3").want(3, "").saysNothing()
 }
 
 func TestALockIsRemovedOnlyIfASandboxLeftIt(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/linux/gitdir"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify/writes"
+	"github.com/carrel-sandbox/carrel/mount"
 )
 
 // startGitBroker starts making the commands' writes in the git folders that the plan has sealed.
@@ -16,12 +17,27 @@ func (s *Sandbox) startGitBroker() {
 	s.git = gitdir.New(gitdir.Config{
 		Policy:  s.spec.Paths,
 		Folders: s.spec.GitFolders,
+		Hidden:  hiddenBy(s.spec.Plan),
 		Owner:   s.spec.GitOwner,
 		Mounts:  s.live,
 		Nested:  s.spec.Plan.Nested,
 		Refused: s.reportRefusal,
 		Warn:    func(text string) { s.spec.Events.Warn(text) },
 	})
+}
+
+func hiddenBy(plan *mount.Plan) (paths []string) {
+	for _, step := range plan.Steps {
+		if step.Op == mount.Hide {
+			paths = append(paths, step.Path)
+		}
+	}
+	for _, draft := range plan.Drafts {
+		for _, name := range draft.Hidden {
+			paths = append(paths, draft.Folder+"/"+name)
+		}
+	}
+	return paths
 }
 
 func (s *Sandbox) registerWrites(handlers notify.Handlers) {

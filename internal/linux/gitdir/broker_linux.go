@@ -23,6 +23,8 @@ type Config struct {
 	Policy *mount.Policy
 	// Folders are the git folders that the plan has sealed. There is at least one.
 	Folders []mount.GitFolder
+	// Hidden are the paths that the plan hides.
+	Hidden []string
 	// Owner names the folder of this agent's private copies.
 	Owner string
 	// Mounts is the sandbox's mount namespace. It must stay open until Close.
@@ -48,6 +50,8 @@ type Broker struct {
 	drafts map[string]*os.File
 	// hookTimes holds the change time of each of the host's hook folders when it was last copied.
 	hookTimes map[string]unix.Timespec
+	// indexes has an entry for each git folder whose index may need a copy.
+	indexes map[string]*indexState
 }
 
 // New returns a broker, and mounts the private copies that earlier runs of the agent have left.
@@ -57,6 +61,7 @@ func New(config Config) *Broker {
 		worktrees: map[string]int{},
 		drafts:    map[string]*os.File{},
 		hookTimes: map[string]unix.Timespec{},
+		indexes:   map[string]*indexState{},
 	}
 	for _, protected := range config.Policy.Protected() {
 		holds := func(top mount.GitFolder) bool { return fsutil.Beneath(protected.Path, top.Path) }
@@ -64,6 +69,7 @@ func New(config Config) *Broker {
 			b.reserved = append(b.reserved, protected.Path)
 		}
 	}
+	b.findHiddenInWorktrees()
 	b.Refresh(nil)
 	return b
 }
@@ -87,6 +93,7 @@ func (r refusal) Error() string { return string(r) }
 
 const (
 	errObeyed    = refusal("the host's git would obey it")
+	errUnknown   = refusal("git has no such name, and a tool on the host may obey it unless filesystem.write names it")
 	errForeign   = refusal("it belongs to a worktree outside the sandbox")
 	errHostsFile = refusal("it is a lock or a file of the host's")
 	errInPlace   = refusal("it can only be replaced whole, as git does it")
@@ -177,6 +184,12 @@ func (b *Broker) change(c *notify.Call, p place, op writes.Op) error {
 		return b.changePrivate(c, p, op)
 	case commonDir:
 		return changeCommonDir(c, p, op)
+	case unknown:
+		// A folder here may be the rest of a submodule's name.
+		if p.kind == submoduleFolder && (op.Kind == writes.Mkdir || op.Kind == writes.Rmdir) {
+			return changeData(c, p.path, op)
+		}
+		return refuse(p.path, op, errUnknown)
 	}
 	return refuse(p.path, op, errObeyed)
 }
@@ -275,7 +288,9 @@ func (b *Broker) replace(c *notify.Call, from, to place, op writes.Op) error {
 	case to.class == marked:
 		return unix.EXDEV
 	case to.class == checked:
-		return replaceChecked(from.path, to)
+		return b.replaceChecked(c, from.path, to)
+	case to.class == unknown:
+		return errUnknown
 	}
 	return errObeyed
 }

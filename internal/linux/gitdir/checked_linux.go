@@ -25,7 +25,7 @@ func changeChecked(c *notify.Call, p place, op writes.Op) error {
 
 // replaceChecked puts a copy of a file in place, if its contents are acceptable. It
 // does not rename the file itself, which the command may still have open for writing.
-func replaceChecked(from string, to place) error {
+func (b *Broker) replaceChecked(c *notify.Call, from string, to place) error {
 	stat, err := lstat(from)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func replaceChecked(from string, to place) error {
 	if err != nil {
 		return err
 	}
-	contents, err = accept(to, contents)
+	contents, err = b.accept(to, contents)
 	if err != nil {
 		return err
 	}
@@ -45,6 +45,7 @@ func replaceChecked(from string, to place) error {
 		if err != nil {
 			return err
 		}
+		b.refreshIndex(c, to.gitDir)
 		return unlink(from, 0)
 	}
 	if hasMark(stat) {
@@ -54,7 +55,7 @@ func replaceChecked(from string, to place) error {
 }
 
 // accept returns what the host gets of a checked file.
-func accept(p place, contents []byte) ([]byte, error) {
+func (b *Broker) accept(p place, contents []byte) ([]byte, error) {
 	switch strings.ToLower(p.name) {
 	case "head":
 		if !git.IsValidHead(string(contents)) {
@@ -63,8 +64,10 @@ func accept(p place, contents []byte) ([]byte, error) {
 	case "merge_rr":
 		// It lists the paths that the host's git rerere would rewrite, and git does not check them.
 		return nil, nil
+	case "index":
+		return b.acceptIndex(p, contents)
 	default:
-		err := git.CheckIndex(contents, git.ReadConfig(git.CommonFolder(p.gitDir)+"/config").HashSize())
+		err := git.CheckSharedIndex(contents, p.name, git.HashSizeOf(p.gitDir))
 		if err != nil {
 			return nil, refusal(err.Error())
 		}

@@ -1,6 +1,8 @@
 package gitdir
 
 import (
+	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -20,11 +22,13 @@ const (
 type class int
 
 const (
-	// refused names cannot be written at all.
-	refused class = iota
+	// unknown names are on no list here. Some tool on the host, or a later git, may obey them.
+	unknown class = iota
+	// refused names are those that git is known to obey.
+	refused
 	// data is what the host's git only reads as data: objects, refs, logs and messages.
 	data
-	// marked is any other name, such as a lock. The command can create it, but can change only
+	// marked is a lock or a temporary file. The command can create it, but can change only
 	// a file that a sandbox created. The host's own may be about to become its config or its index.
 	marked
 	// checked files are replaced only by a copy that the supervisor has read and accepted.
@@ -85,8 +89,6 @@ func classifyTop(kind folderKind, name, lower string) class {
 		return data
 	case "index", "merge_rr":
 		return checked
-	case "head.lock", "index.lock", "merge_rr.lock":
-		return marked
 	case "packed-refs", "packed-refs.lock", "packed-refs.new", "shallow", "shallow.lock", "description",
 		"gc.pid", "gc.pid.lock", "gc.log", "gc.log.lock", "gitdir", "locked":
 		return data
@@ -94,12 +96,38 @@ func classifyTop(kind folderKind, name, lower string) class {
 	switch {
 	case strings.HasPrefix(lower, "sharedindex."):
 		return checked
+	case matches(strings.TrimSuffix(name, ".lock"), stateFiles):
+		return data
 	case strings.Contains(lower, "config"), strings.Contains(lower, "commondir"):
-		return refused // likely the name that some tool on the host saves under
-	case isUpperCase(strings.TrimSuffix(name, ".lock")):
-		return data // ORIG_HEAD, FETCH_HEAD, COMMIT_EDITMSG and the like
+		return unknown // likely the name that some tool on the host saves under
+	case matches(name, sharedFolders), matches(name, temporaryFiles):
+		return marked
 	}
-	return marked
+	return unknown
+}
+
+// These are lists of patterns for names at the top of a git folder.
+const (
+	// stateFiles hold the names of commits, and messages.
+	stateFiles = "*_HEAD *MSG AUTO_MERGE MERGE_MODE MERGE_AUTOSTASH EDIT_DESCRIPTION BRANCH_DESCRIPTION " +
+		"NOTES_MERGE_* BISECT_ANCESTORS_OK BISECT_EXPECTED_REV BISECT_FIRST_PARENT BISECT_LOG BISECT_NAMES " +
+		"BISECT_RUN BISECT_START BISECT_TERMS"
+	// sharedFolders are those that git makes. What is in them has rules of its own.
+	sharedFolders = "objects refs logs reftable lfs rr-cache lost-found info remotes branches worktrees modules " +
+		"subtree-cache"
+	// temporaryFiles are git's, then those of sed and of editors, then lint-staged's.
+	temporaryFiles = "*.lock index.* sharedindex_?????? shallow_?????? t?????? rebased-patches " +
+		"ADD_EDIT.patch addp-hunk-edit.diff REPLACE_EDITOBJ fast_import_crash_* " +
+		"sed?????? .*.sw? *MSG~ lint-staged_unstaged.patch"
+)
+
+func matches(name, patterns string) bool {
+	for pattern := range strings.FieldsSeq(patterns) {
+		if found, _ := path.Match(pattern, name); found {
+			return true
+		}
+	}
+	return false
 }
 
 func classifyConfig(kind folderKind, name string) class {
@@ -117,18 +145,19 @@ func classifyBelow(first, rest string) class {
 	switch first {
 	case "objects":
 		// The host's git runs git in an alternate, under that repository's settings.
-		if strings.HasPrefix(rest, "info/") && strings.Contains(rest, "alternates") {
+		// It also moves all that is in a temporary folder of objects up to here.
+		if strings.Contains(rest, "alternates") {
 			return refused
 		}
 		return data
-	case "refs", "logs", "reftable", "lfs", "rr-cache", "lost-found":
+	case "refs", "logs", "reftable", "lfs", "rr-cache", "lost-found", "subtree-cache", "notes_merge_worktree":
 		return data
 	case "info":
 		return classifyInfo(rest)
 	case "remotes", "branches", "worktrees", privateFolder:
 		return refused // the first two are an old way to name a remote's URL
 	}
-	return marked
+	return unknown
 }
 
 func classifyInfo(name string) class {
@@ -139,7 +168,21 @@ func classifyInfo(name string) class {
 	case "exclude", "sparse-checkout", "refs":
 		return data
 	}
-	return marked
+	if matches(name, "refs_?????? lefthook.checksum lefthook-unstaged*.patch") {
+		return marked
+	}
+	return unknown
+}
+
+// hidesObeyedName reports whether a path in a submodule's git folder would be more than data to a git folder deeper
+// down. A submodule may be named a/refs/heads/b, and then what looks like a branch b/config of a is its config.
+func hidesObeyedName(name string) bool {
+	_, below, _ := strings.Cut(git.Fold(name), "/")
+	return slices.ContainsFunc(strings.Split(below, "/"), func(part string) bool {
+		part = strings.TrimSuffix(part, ".lock")
+		return git.IsObeyed(part) || isOperationState(part) ||
+			matches(part, "index sharedindex.* merge_rr alternates http-alternates attributes")
+	})
 }
 
 // isOperationState is true of the folders in which git keeps a rebase, an am or a cherry-pick that is

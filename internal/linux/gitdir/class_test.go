@@ -11,15 +11,17 @@ func TestEachNameInAGitFolderHasItsRule(t *testing.T) {
 			"logs/refs/heads/config packed-refs.new ORIG_HEAD FETCH_HEAD.lock " +
 			"info/exclude lfs/tmp/1 reftable/tables.list",
 		marked: "index.lock HEAD.lock index.stash.1 sharedindex_AbCdEf sedAbCdEf " +
-			"objects some-tool/state info/refs_AbCdEf",
+			"objects info/refs_AbCdEf next-index-7.lock .COMMIT_EDITMSG.swp",
+		unknown: "some-tool some-tool/state svn/.metadata NEW_FILE info/grafts info/lefthook-remotes/x " +
+			"config.tmp .carrel-config-1",
 		checked:    "HEAD index INDEX sharedindex.0123 MERGE_RR",
 		config:     "config config.worktree",
 		configLock: "config.lock config.worktree.lock",
 		private:    "hooks hooks/pre-commit rebase-merge/git-rebase-todo rebase-apply/apply-opt sequencer/opts",
-		refused: "commondir COMMONDIR Config CONFIG.lock Hooks/x conﬁg config.tmp .git " +
-			"logs/config refs/config refs/hooks/x " +
+		refused: "commondir COMMONDIR Config CONFIG.lock Hooks/x conﬁg .git " +
+			"objects/tmp_objdir-a/info/alternates logs/config refs/config refs/hooks/x " +
 			"refs/heads/.git/config objects/info/alternates objects/info/http-alternates info/attributes " +
-			"remotes/origin branches/origin carrel carrel/0123/file .carrel-config-1",
+			"remotes/origin branches/origin carrel carrel/0123/file",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			if got := classify(repositoryFolder, name); got != want {

@@ -46,6 +46,12 @@ func (b *Broker) prepareCopy(p place) error {
 	return err
 }
 
+// removeEmptyCopies removes an agent's folder and the one above it. That fails unless they are empty.
+func removeEmptyCopies(folder string) {
+	_ = unlink(folder, unix.AT_REMOVEDIR)
+	_ = unlink(path.Dir(folder), unix.AT_REMOVEDIR)
+}
+
 // eachCopy visits the agent's copies, as far as this profile allows them.
 func (b *Broker) eachCopy(visit func(place)) {
 	for _, top := range b.Folders {
@@ -68,8 +74,16 @@ func (b *Broker) eachCopy(visit func(place)) {
 func (b *Broker) Refresh(c *notify.Call) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if !b.closed {
-		b.eachCopy(func(p place) { b.refreshCopy(c, p) })
+	if b.closed {
+		return
+	}
+	b.eachCopy(func(p place) { b.refreshCopy(c, p) })
+	b.findFlaggedIndexes()
+	if c == nil {
+		return // reading an index can wait until git starts
+	}
+	for gitDir := range b.indexes {
+		b.refreshIndex(c, gitDir)
 	}
 }
 

@@ -181,9 +181,13 @@ func readAll(file *os.File, limit int64) ([]byte, error) {
 	return contents, err
 }
 
-// createTemporary makes a file under a name that classify refuses, so the command cannot open it for writing.
+// temporaryName returns a path that is on none of classify's lists, so the command cannot write the file.
+func temporaryName(folder string) string {
+	return folder + "/.carrel-config-" + strconv.FormatUint(rand.Uint64(), 36)
+}
+
 func createTemporary(folder string, mode uint32) (*os.File, error) {
-	name := folder + "/.carrel-config-" + strconv.FormatUint(rand.Uint64(), 36)
+	name := temporaryName(folder)
 	fd, _, err := openRegular(name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL, mode)
 	if err != nil {
 		return nil, err

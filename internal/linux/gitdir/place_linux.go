@@ -68,6 +68,13 @@ func (b *Broker) findIn(top mount.GitFolder, canonical string) place {
 	}
 	p.name = strings.Join(names, "/")
 	p.class = classify(p.kind, p.name)
+	if p.class == unknown && fsutil.Beneath(b.Policy.WriteGrantOf(canonical), top.Path) {
+		p.class = data
+	}
+	inModules := strings.Contains(strings.ToLower(p.gitDir[len(top.Path):]), "/modules/")
+	if inModules && p.class != private && hidesObeyedName(p.name) {
+		p.class = refused
+	}
 	if p.kind == repositoryFolder && belongsToWorktree(p.name) && b.isMainWorktreeHidden(top.Path) {
 		p.foreign = true
 	}
@@ -75,7 +82,7 @@ func (b *Broker) findIn(top mount.GitFolder, canonical string) place {
 	isReserved := slices.ContainsFunc(b.reserved,
 		func(reserved string) bool { return fsutil.Within(canonical, reserved) })
 	switch p.class {
-	case data, marked:
+	case data, marked, unknown:
 		if isReserved {
 			p.class = refused
 		}

@@ -259,9 +259,7 @@ func (b *Broker) endOperation(p place) error {
 		return err
 	}
 	err = removeAll(p.copied)
-	// These fail unless the folders are empty.
-	_ = unlink(b.copiesIn(p.top.Path), unix.AT_REMOVEDIR)
-	_ = unlink(path.Dir(b.copiesIn(p.top.Path)), unix.AT_REMOVEDIR)
+	removeEmptyCopies(b.copiesIn(p.top.Path))
 	return err
 }
 

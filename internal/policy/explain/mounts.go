@@ -22,6 +22,10 @@ func Refusal(p *policy.Policy, refusal event.Refusal) (Answer, bool) {
 		answer.Why = "protected name " + git.PointerName + "; " + refusal.Why
 		answer.Remedy = "make the change outside the sandbox, or " + addTo("filesystem.unprotect", git.PointerName)
 		return answer, true
+	case event.ThrownAway:
+		answer.Why = fmt.Sprintf("the home folder is thrown away at exit, and %s would be lost with it", refusal.From)
+		answer.Remedy = "move it within a folder of filesystem.write, or set home"
+		return answer, true
 	case event.Pinned:
 		return pinned(p, answer), true
 	case event.OtherMount:

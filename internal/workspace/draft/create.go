@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft/commits"
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft/tree"
 )
@@ -57,7 +58,7 @@ func (d *Draft) startCopy(current string, host *tree.Dir) error {
 	copier := tree.Copier{
 		Skip: func(path string) bool { return hidden[path] },
 		Copied: func(path string, copied tree.Info, content string) {
-			if !within(path, inGitFolder) {
+			if !fsutil.WithinAny(path, inGitFolder) {
 				all[path] = record{Base: versionOf(copied, content), Same: copied.Stamp}
 			}
 		},

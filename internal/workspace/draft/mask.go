@@ -18,6 +18,7 @@ import (
 // Its whiteouts hide the denied paths. They go by name, so unlike a mount they stay when the host saves
 // a new file over the old. It also has a copy of HEAD and of the branch: otherwise a commit or a checkout
 // on the host would move the draft's HEAD and leave its index behind, and its next commit would undo the host's.
+// If it hides any of the host's files, it has a copy of the index too; see skipHidden.
 
 // maskEntry is a folder, a whiteout or a file of the mask.
 type maskEntry struct {
@@ -25,6 +26,8 @@ type maskEntry struct {
 	Kind tree.Kind `json:"kind"`
 	Mode uint32    `json:"mode,omitempty"`
 	Text text      `json:"text,omitempty"`
+	// Index is set for a copy of the host's index, in which the hidden paths are marked.
+	Index tree.Stamp `json:"index,omitzero"`
 }
 
 // maskBuilder lists a mask's entries, each after the folders that lead to it.
@@ -80,6 +83,12 @@ func (d *Draft) prepareOverlay(host *tree.Dir, head commits.Head) error {
 	} else if head.Commit != "" {
 		b.add(".git/HEAD", tree.File, head.Commit+"\n")
 	}
+	if index, _ := host.StatPath(indexPath); index.Kind == tree.File && d.hidesAnyOf(host) {
+		b.add(indexPath, tree.File, "")
+		if last := &b.entries[len(b.entries)-1]; last.Path == indexPath && last.Kind == tree.File {
+			last.Index = index.Stamp
+		}
+	}
 	wanted, err := json.Marshal(b.entries)
 	if err != nil {
 		return err
@@ -89,7 +98,7 @@ func (d *Draft) prepareOverlay(host *tree.Dir, head commits.Head) error {
 		if err := errors.Join(tree.Remove(listing), tree.Remove(mask)); err != nil {
 			return err
 		}
-		if err := makeMask(mask, b.entries); err != nil {
+		if err := d.makeMask(mask, b.entries, host); err != nil {
 			return err
 		}
 		if err := os.WriteFile(listing, wanted, 0o600); err != nil {
@@ -106,7 +115,7 @@ func (d *Draft) prepareOverlay(host *tree.Dir, head commits.Head) error {
 // make it refuse the next, in a folder of mode 0, at which the user's own tools would stumble.
 func (d *Draft) clearWork() error { return tree.Remove(d.path + "/" + WorkPath + "/work") }
 
-func makeMask(path string, entries []maskEntry) error {
+func (d *Draft) makeMask(path string, entries []maskEntry, host *tree.Dir) error {
 	if err := os.Mkdir(path, 0o700); err != nil {
 		return err
 	}
@@ -116,7 +125,11 @@ func makeMask(path string, entries []maskEntry) error {
 	}
 	defer mask.Close()
 	for _, entry := range entries {
-		if err := mask.At(string(entry.Path), entry.make); err != nil {
+		err := mask.At(string(entry.Path), entry.make)
+		if err == nil && entry.Index != (tree.Stamp{}) {
+			err = d.skipHidden(host, mask)
+		}
+		if err != nil {
 			return &fs.PathError{Op: "hide", Path: string(entry.Path), Err: err}
 		}
 	}

@@ -47,7 +47,7 @@ func (r *Review) plan(options ApplyOptions) (plan, error) {
 			if it.protected && !options.Protected {
 				conflict = "it is a protected name, and in the way of other changes"
 			}
-		case it.implied || !within(it.path, wanted):
+		case it.implied || !fsutil.WithinAny(it.path, wanted):
 			continue
 		case it.protected && !options.Protected:
 			if !removesFolder || it.hostNames == 0 || it.result.Kind != tree.Absent {
@@ -93,7 +93,7 @@ func (r *Review) wanted(paths []string, from string) (map[string]bool, error) {
 		path = strings.TrimPrefix(path[len(folder):], "/")
 		wanted[path] = true
 		only := map[string]bool{path: true}
-		if path != "" && !slices.ContainsFunc(r.items, func(it *item) bool { return within(it.path, only) }) {
+		if path != "" && !slices.ContainsFunc(r.items, func(it *item) bool { return fsutil.WithinAny(it.path, only) }) {
 			return nil, fmt.Errorf("the draft %s has no change at %s; `carrel diff %[1]s --stat` lists its changes",
 				r.draft.Name, path)
 		}

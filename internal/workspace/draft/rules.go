@@ -3,11 +3,11 @@ package draft
 import (
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -27,18 +27,7 @@ func (r rules) equal(other rules) bool {
 		slices.Equal(r.Globs, other.Globs) && r.Limit == other.Limit
 }
 
-// fold maps together the names that some file system takes for the same: macOS ignores case, and
-// HFS+ also some invisible characters.
-func fold(path string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Cf, r) {
-			return -1
-		}
-		return unicode.ToLower(unicode.ToUpper(r))
-	}, path)
-}
-
-func isGitName(name string) bool { return fold(name) == ".git" }
+func isGitName(name string) bool { return git.Fold(name) == ".git" }
 
 // pathSet answers for some relative paths, and for the folders that lead to them.
 type pathSet struct{ paths, ways map[string]bool }
@@ -46,7 +35,7 @@ type pathSet struct{ paths, ways map[string]bool }
 func newPathSet[S ~string](lists ...[]S) pathSet {
 	s := pathSet{map[string]bool{}, map[string]bool{}}
 	for _, path := range slices.Concat(lists...) {
-		folded := fold(string(path))
+		folded := git.Fold(string(path))
 		s.paths[folded] = true
 		for i, char := range folded {
 			if char == '/' {
@@ -60,7 +49,7 @@ func newPathSet[S ~string](lists ...[]S) pathSet {
 // covers reports whether writing at path would write one of the set. So would a symlink on the way
 // to one, which could lead to a file of any content.
 func (s pathSet) covers(path string, isLink bool) bool {
-	folded := fold(path)
+	folded := git.Fold(path)
 	return s.paths[folded] || isLink && s.ways[folded]
 }
 
@@ -77,7 +66,7 @@ func (d *Draft) denials() denials {
 
 func (d denials) covers(path string, isLink bool) bool {
 	return d.paths.covers(path, isLink) || slices.ContainsFunc(d.globs, func(glob text) bool {
-		return doublestar.MatchUnvalidated(fold(string(glob)), fold(d.folder+"/"+path))
+		return doublestar.MatchUnvalidated(git.Fold(string(glob)), git.Fold(d.folder+"/"+path))
 	})
 }
 

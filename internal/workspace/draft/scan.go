@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft/commits"
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft/ignore"
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft/tree"
@@ -300,7 +301,7 @@ func (s *scanner) saveRecords() error {
 		notScanned[path] = true
 	}
 	for path, r := range s.before {
-		if _, met := s.after[path]; !met && (inUse || within(path, notScanned)) {
+		if _, met := s.after[path]; !met && (inUse || fsutil.WithinAny(path, notScanned)) {
 			s.after[path] = r
 		}
 	}
@@ -312,14 +313,4 @@ func (s *scanner) saveRecords() error {
 		return nil
 	}
 	return s.after.write(s.current())
-}
-
-// within reports whether a relative path, or a folder above it, is in a set.
-func within(path string, set map[string]bool) bool {
-	for ; path != ""; path = tree.Parent(path) {
-		if set[path] {
-			return true
-		}
-	}
-	return set[""]
 }

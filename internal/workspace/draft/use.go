@@ -155,6 +155,11 @@ func (u *Use) begin(request Request, host *tree.Dir) error {
 			return fmt.Errorf("cannot prepare the draft %s: %w", d.Name, err)
 		}
 	}
+	if index, _ := files.StatPath(indexPath); index.Kind == tree.File && d.hidesAnyOf(host) {
+		if err := d.skipHidden(files, files); err != nil {
+			return fmt.Errorf("cannot prepare the index of the draft %s: %w", d.Name, err)
+		}
+	}
 	if u.release, err = lockPath(d.path+"/in-use", ifFree); err != nil {
 		return err
 	}
@@ -187,7 +192,7 @@ func (d *Draft) adopt(wanted rules, files *tree.Dir) error {
 
 // followHead lets a draft start from the host's latest HEAD, for as long as it has no index or HEAD of its own.
 func (d *Draft) followHead(s *state, files, host *tree.Dir) error {
-	index, _ := files.StatPath(".git/index")
+	index, _ := files.StatPath(indexPath)
 	if index.Kind != tree.Absent || commits.ReadHead(files, s.Head) != s.Head {
 		return nil
 	}

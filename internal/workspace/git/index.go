@@ -14,7 +14,26 @@ type Entry struct {
 	Object string
 	// Gitlink is set for a nested repository, in which the host's git status runs git again.
 	Gitlink bool
+	// AssumeUnchanged and SkipWorktree are flags of git update-index. With either, git does not look at the path.
+	AssumeUnchanged, SkipWorktree bool
+
+	// header holds the file's times, mode and size. flags holds the other flags, and the stage.
+	header [objectAt]byte
+	flags  uint32
 }
+
+// Entered reports whether git status runs git in the entry's path. A sparse checkout may clear SkipWorktree.
+func (e Entry) Entered() bool { return e.Gitlink && !e.AssumeUnchanged }
+
+// The layout of an entry. Its flags are two words of 16 bits, of which the second is there only if it is needed.
+const (
+	modeAt, objectAt    = 24, 40
+	assumeUnchangedFlag = 0x8000 << 16
+	extendedFlag        = 0x4000 << 16
+	stageMask           = 0x3000 << 16
+	lengthMask          = 0x0fff << 16
+	skipWorktreeFlag    = 0x4000
+)
 
 // MaxIndexSize bounds an index file. That is enough for about five million paths.
 const MaxIndexSize = 512 << 20
@@ -40,6 +59,21 @@ func CheckIndex(data []byte, hashSize int) error {
 	return file.checkOffsets(data, hashSize)
 }
 
+// CheckSharedIndex is CheckIndex for the file that a split index builds on. It must have the name of its own
+// hash, or it could be swapped for another once that index has been accepted.
+func CheckSharedIndex(data []byte, name string, hashSize int) error {
+	err := CheckIndex(data, hashSize)
+	if err != nil {
+		return err
+	}
+	hash := newHash(hashSize)
+	hash.Write(data[:len(data)-hashSize])
+	if name != sharedIndexName(hash.Sum(nil)) {
+		return errors.New("its name is not its hash")
+	}
+	return nil
+}
+
 func leavesWorktree(path []byte) bool {
 	if len(path) > 0 && path[0] == '/' {
 		return true
@@ -60,13 +94,19 @@ func leavesWorktree(path []byte) bool {
 
 // rawEntry is valid only until the next entry is read.
 type rawEntry struct {
-	path, object []byte
-	mode         uint32
+	path, object, header []byte
+	flags                uint32
 }
 
 func (e rawEntry) entry() Entry {
-	const gitlinkType = 0o16
-	return Entry{Path: string(e.path), Object: string(e.object), Gitlink: e.mode>>12 == gitlinkType}
+	const typeMask, gitlinkType = 0o170000, 0o160000
+	return Entry{
+		Path: string(e.path), Object: string(e.object),
+		Gitlink:         binary.BigEndian.Uint32(e.header[modeAt:])&typeMask == gitlinkType,
+		AssumeUnchanged: e.flags&assumeUnchangedFlag != 0, SkipWorktree: e.flags&skipWorktreeFlag != 0,
+		header: [objectAt]byte(e.header),
+		flags:  e.flags &^ (assumeUnchangedFlag | extendedFlag | lengthMask | skipWorktreeFlag),
+	}
 }
 
 // indexFile is what follows from the layout of an index.
@@ -128,15 +168,15 @@ type entryReader struct {
 
 // next reads an entry. standsAlone is false if its path starts with a part of the last one.
 func (r *entryReader) next() (entry rawEntry, standsAlone bool, err error) {
-	const modeAt, objectAt, extendedFlag, lengthMask = 24, 40, 0x4000, 0xfff
 	start, flagsAt := r.at, r.at+objectAt+r.hashSize
-	if flagsAt+2 > len(r.data) {
+	if flagsAt+4 > len(r.data) {
 		return entry, false, errIndex
 	}
-	flags := int(binary.BigEndian.Uint16(r.data[flagsAt:]))
-	r.at = flagsAt + 2
-	if flags&extendedFlag != 0 {
-		r.at += 2
+	flags := binary.BigEndian.Uint32(r.data[flagsAt:])
+	r.at = flagsAt + 4
+	if flags&extendedFlag == 0 {
+		flags &^= 0xffff
+		r.at -= 2
 	}
 	kept := 0
 	if r.version == 4 {
@@ -147,7 +187,7 @@ func (r *entryReader) next() (entry rawEntry, standsAlone bool, err error) {
 	}
 	length := bytes.IndexByte(r.data[r.at:], 0)
 	// git goes by the length in the flags, so that must agree with the NUL.
-	if length < 0 || kept+length > maxPathLength || min(kept+length, lengthMask) != flags&lengthMask {
+	if length < 0 || kept+length > maxPathLength || lengthFlags(kept+length) != flags&lengthMask {
 		return entry, false, errIndex
 	}
 	r.path = append(r.path[:kept], r.data[r.at:r.at+length]...)
@@ -158,9 +198,11 @@ func (r *entryReader) next() (entry rawEntry, standsAlone bool, err error) {
 	if r.at > len(r.data) {
 		return entry, false, errIndex
 	}
-	mode := binary.BigEndian.Uint32(r.data[start+modeAt:])
-	return rawEntry{path: r.path, object: r.data[start+objectAt : flagsAt], mode: mode}, kept == 0, nil
+	entry = rawEntry{path: r.path, object: r.data[start+objectAt : flagsAt], header: r.data[start:], flags: flags}
+	return entry, kept == 0, nil
 }
+
+func lengthFlags(length int) uint32 { return min(uint32(length)<<16, lengthMask) }
 
 // keptOfLastPath reads how many bytes version 4 cuts from the end of the last
 // path, and returns how many are left. The result is negative for a damaged entry.

@@ -62,6 +62,19 @@ func TestTheIndexReadsAsGitListsIt(t *testing.T) {
 		if err := CheckIndex(readWhole(index), size); err != nil {
 			t.Errorf("%v: git's own index is refused: %v", format, err)
 		}
+
+		flagged, err := SetFlags(readWhole(index), folder+"/.git", func(e *Entry) {
+			e.AssumeUnchanged = e.Gitlink
+			e.SkipWorktree = e.Path == "a/bc"
+		})
+		if err != nil || os.WriteFile(folder+"/.git/flagged", flagged, 0o600) != nil {
+			t.Fatal(err)
+		}
+		const list = "git ls-files -s -v; git diff --cached --name-status"
+		want = sh(t, folder, "git update-index --assume-unchanged sub; git update-index --skip-worktree a/bc; "+list)
+		if got := sh(t, folder, "mv .git/flagged .git/index; "+list); got != want {
+			t.Errorf("%v: with flags, got\n%swant\n%s", format, got, want)
+		}
 	}
 }
 

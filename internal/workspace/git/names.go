@@ -1,6 +1,9 @@
 package git
 
-import "strings"
+import (
+	"strings"
+	"unicode"
+)
 
 // The protected names of git's. Each also covers the same name in submodules and worktrees.
 const (
@@ -20,4 +23,15 @@ func IsObeyed(relative string) bool {
 		}
 	}
 	return false
+}
+
+// Fold maps together the names that some file system takes for the same: macOS ignores case and
+// ligatures, and HFS+ also some invisible characters.
+func Fold(path string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return unicode.ToLower(unicode.ToUpper(r))
+	}, strings.ReplaceAll(path, "\ufb01", "fi"))
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"fmt"
+	"hash"
 	"io"
 )
 
@@ -15,10 +16,14 @@ func IsObject(path, object string) bool {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, MaxConfigSize))
-	hash := sha1.New()
-	if len(object) == sha256.Size {
-		hash = sha256.New()
-	}
+	hash := newHash(len(object))
 	_, _ = fmt.Fprintf(hash, "blob %d\x00%s", len(data), data)
 	return err == nil && string(hash.Sum(nil)) == object
+}
+
+func newHash(size int) hash.Hash {
+	if size == sha256.Size {
+		return sha256.New()
+	}
+	return sha1.New()
 }

@@ -21,13 +21,24 @@ func Tracked(worktree string) ([]string, error) {
 	return paths, err
 }
 
+// HashSizeOf returns the Config.HashSize of a git folder.
+func HashSizeOf(gitDir string) int { return ReadConfig(CommonFolder(gitDir) + "/config").HashSize() }
+
 // Entries calls visit for each entry of a git folder's index, of any format, in no fixed order.
-// A split index holds only its differences from a shared index in the same folder.
 func Entries(index *os.File, gitDir string, visit func(Entry)) error {
-	hashSize := ReadConfig(CommonFolder(gitDir) + "/config").HashSize()
+	return EntriesIn(readWhole(index), gitDir, visit)
+}
+
+// EntriesIn is Entries for the contents of an index file.
+func EntriesIn(index []byte, gitDir string, visit func(Entry)) error {
+	_, err := visitEntries(index, gitDir, HashSizeOf(gitDir), visit)
+	return err
+}
+
+func visitEntries(index []byte, gitDir string, hashSize int, visit func(Entry)) (*indexFile, error) {
 	// Entries without a path replace entries of the shared index, in order.
 	var replacements []Entry
-	file, err := parseIndex(readWhole(index), hashSize, func(e rawEntry) error {
+	file, err := parseIndex(index, hashSize, func(e rawEntry) error {
 		if len(e.path) == 0 {
 			replacements = append(replacements, e.entry())
 		} else {
@@ -36,28 +47,33 @@ func Entries(index *os.File, gitDir string, visit func(Entry)) error {
 		return nil
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	link := file.extensions["link"]
 	if len(link) < hashSize || strings.Trim(string(link[:hashSize]), "\x00") == "" {
-		return nil
+		return file, nil
 	}
-	shared, err := Open(gitDir + "/sharedindex." + hex.EncodeToString(link[:hashSize]))
+	shared, err := Open(gitDir + "/" + sharedIndexName(link[:hashSize]))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer shared.Close()
-	data := readWhole(shared)
-	const smallestEntry = 62
-	deleted, rest := readBitmap(link[hashSize:], len(data)/smallestEntry)
-	replaced, _ := readBitmap(rest, len(data)/smallestEntry)
+	return file, visitShared(readWhole(shared), link[hashSize:], replacements, hashSize, visit)
+}
 
+func sharedIndexName(hash []byte) string { return "sharedindex." + hex.EncodeToString(hash) }
+
+// visitShared visits the entries of a shared index, as the bitmaps of a split index delete or replace them.
+func visitShared(shared, bitmaps []byte, replacements []Entry, hashSize int, visit func(Entry)) error {
+	const smallestEntry = 62
+	deleted, rest := readBitmap(bitmaps, len(shared)/smallestEntry)
+	replaced, _ := readBitmap(rest, len(shared)/smallestEntry)
 	position := 0
-	_, err = parseIndex(data, hashSize, func(e rawEntry) error {
+	_, err := parseIndex(shared, hashSize, func(e rawEntry) error {
 		entry := e.entry()
 		if replaced[position] && len(replacements) > 0 {
-			entry.Object = replacements[0].Object
-			entry.Gitlink = replacements[0].Gitlink
+			replacements[0].Path = entry.Path
+			entry = replacements[0]
 			replacements = replacements[1:]
 		}
 		if !deleted[position] {
@@ -66,6 +82,9 @@ func Entries(index *os.File, gitDir string, visit func(Entry)) error {
 		position++
 		return nil
 	})
+	if err == nil && len(replacements) > 0 {
+		return errIndex
+	}
 	return err
 }
 

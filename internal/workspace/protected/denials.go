@@ -20,6 +20,8 @@ type Denials struct {
 	top    string
 	steps  []mount.Step
 	report func(Finding)
+	// skips reports whether git inside passes over the hidden paths of a working tree.
+	skips func(worktree string) bool
 
 	// unhidden are missing paths that the backend cannot hide if they appear.
 	unhidden []mount.Guard
@@ -28,9 +30,11 @@ type Denials struct {
 }
 
 // StartDenials polls the denials at and beneath top, which is "/" or the path of a live grant. plan has the
-// mounts there. The result is nil if there is nothing to report on.
+// mounts there, and isSealed tells the paths of the git folders that it protects by name. The result is nil if there is
+// nothing to report on.
 func StartDenials(
-	files *mount.Policy, top string, plan *mount.Plan, enforcement Enforcement, activity Activity, report func(Finding),
+	files *mount.Policy, top string, plan *mount.Plan, isSealed func(path string) bool,
+	enforcement Enforcement, activity Activity, report func(Finding),
 ) *Denials {
 	hidden := slices.DeleteFunc(slices.Clone(plan.Guards), func(g mount.Guard) bool { return g.Op != mount.Hide })
 	for _, draft := range plan.Drafts {
@@ -43,6 +47,11 @@ func StartDenials(
 		return nil
 	}
 	d := &Denials{files: files, top: top, steps: plan.Steps, report: report, late: map[string]bool{}}
+	d.skips = func(worktree string) bool {
+		gitDir := filepath.Clean(git.FolderOf(worktree))
+		isDrafted := func(draft mount.Draft) bool { return gitDir == draft.Folder+"/"+git.PointerName }
+		return top == "/" && isSealed(gitDir+"/index") || slices.ContainsFunc(plan.Drafts, isDrafted)
+	}
 	for _, guard := range hidden {
 		if guard.Absent && enforcement == OnlyReported {
 			d.unhidden = append(d.unhidden, guard)
@@ -115,14 +124,19 @@ func (d *Denials) reportTracked(hidden []mount.Guard) {
 			continue
 		}
 		named := tracked[0]
+		const text = "%s is denied (%s), but git tracks it"
+		const readable = ": what is committed can still be read from the repository"
+		if d.skips(top) {
+			d.reportf(named.Path, named.Origin, text+others(len(tracked)-1)+readable)
+			continue
+		}
 		effect := "`git add -A` may fail"
 		// Lost work matters more than a failed command.
 		if i := slices.IndexFunc(tracked, d.looksDeleted); i >= 0 {
 			named = tracked[i]
 			effect = "git inside takes it for deleted"
 		}
-		d.reportf(named.Path, named.Origin, "%s is denied (%s), but git tracks it"+others(len(tracked)-1)+
-			": what is committed can still be read from the repository, and "+effect+
+		d.reportf(named.Path, named.Origin, text+others(len(tracked)-1)+readable+", and "+effect+
 			". Untrack it, or mark its files with `git update-index --skip-worktree`")
 	}
 }

@@ -85,7 +85,7 @@ func (r *repository) reportGitlink(w *Watch, path string) {
 		return
 	}
 	_, missing := os.Lstat(nested.Path)
-	const what = "belongs to a repository that was added to the index, and the host's git status obeys its settings"
+	const what = "belongs to a repository that was added to the index, and the host's git may obey its settings"
 	w.found(nested, what, w.quarantine && missing == nil)
 }
 

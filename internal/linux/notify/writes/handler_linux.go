@@ -111,6 +111,11 @@ func (h *handler) resolveAndHandle(c *notify.Call, op Op) error {
 	if !refused {
 		return notify.ErrContinue
 	}
+	if refusal.Cause == event.OtherMount && h.layout.losesFile(op) {
+		refusal.Cause = event.ThrownAway
+		h.refused(refusal)
+		return unix.EACCES // on EXDEV, mv would copy the file and delete it
+	}
 	if refusal.Cause == event.OtherMount {
 		h.crossings.add(refusal.Path)
 	}

@@ -3,6 +3,7 @@ package writes
 import (
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,9 @@ type layout struct {
 	pinned   map[string]bool
 	// closed are the folders that only lead to a grant. Their mode forbids creating anything in them.
 	closed map[string]bool
+	// home is the throw-away home folder, if there is one. workspaces are the write grants in it.
+	home       string
+	workspaces []string
 }
 
 func newLayout(plan *mount.Plan) layout {
@@ -29,6 +33,11 @@ func newLayout(plan *mount.Plan) layout {
 		if step.Sealed {
 			l.closed[step.Path] = true
 		}
+		isKept := step.Op == mount.BindWrite || step.Draft != ""
+		if isKept && plan.Home != "" && plan.HomeSource == "" && fsutil.Beneath(step.Path, plan.Home) {
+			l.home = plan.Home
+			l.workspaces = append(l.workspaces, step.Path)
+		}
 		for _, path := range step.Pinned {
 			l.pinned[path] = true
 		}
@@ -37,6 +46,13 @@ func newLayout(plan *mount.Plan) layout {
 		l.writable[guard.Path] = false
 	}
 	return l
+}
+
+// losesFile reports whether a move takes a file from a workspace to the throw-away home that holds it. There
+// `mv src ../src.bak` looks safe. The home must stay writable, so no mode can refuse that, as in a closed folder.
+func (l layout) losesFile(op Op) bool {
+	holdsSource := func(workspace string) bool { return fsutil.Beneath(op.From, workspace) }
+	return op.Kind == Rename && path.Dir(op.Path) == l.home && slices.ContainsFunc(l.workspaces, holdsSource)
 }
 
 // permits tells from the text of its paths that the mounts will not refuse a call. Nearly every call
@@ -71,6 +87,10 @@ func (l layout) writableMountOf(spelled string) string {
 // explain asks the kernel about a call's paths, and says why it is going to refuse the call.
 func (l layout) explain(root int, op Op, target, source location) (refusal event.Refusal, refused bool) {
 	if op.Kind == Access || fsutil.Within(target.path, "/proc") {
+		return refusal, false
+	}
+	// After it has removed a file, as in git stash, git tries to remove each folder above it.
+	if op.Kind == Rmdir && path.Base(target.path) == ".git" {
 		return refusal, false
 	}
 	if l.closed[path.Dir(target.path)] {
