@@ -3,6 +3,7 @@ package filter
 import (
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"syscall"
@@ -22,7 +23,9 @@ func (g *Gateway) Attach(inside *netns.Namespace) error {
 		return err
 	}
 	a := &attachment{gateway: g, inside: inside, listening: map[netip.AddrPort]bool{}}
-	g.names.Listen = a.intercept
+	a.routed = map[netip.Prefix]bool{}
+	a.forNames = budget{pool: &listenerPool, maximum: math.MaxInt}
+	g.names.Listen = a.interceptName
 	g.openListeners = a.openListeners
 	if err := a.listenOnLoopback(HTTPPort, g.serveProxy); err != nil {
 		return err
@@ -45,6 +48,10 @@ type attachment struct {
 	inside  *netns.Namespace
 	// listening has the listeners that were opened for address rules.
 	listening map[netip.AddrPort]bool
+	// routed has their ranges.
+	routed map[netip.Prefix]bool
+	// forNames counts the listeners for names that have been looked up.
+	forNames budget
 }
 
 func (a *attachment) listenOnLoopback(port uint16, handle handler) error {
@@ -90,13 +97,42 @@ func (a *attachment) intercept(at netip.AddrPort) (io.Closer, error) {
 	return listener, nil
 }
 
+func (a *attachment) interceptName(at netip.AddrPort) (io.Closer, error) {
+	if _, ok := a.forNames.take(); !ok {
+		return nil, addressbook.ErrNoRoom
+	}
+	listener, err := a.intercept(at)
+	if err != nil {
+		a.forNames.add(-1)
+		return nil, err
+	}
+	return countedListener{listener, &a.forNames}, nil
+}
+
+// maxExactAddresses is how many rules for single addresses get listeners of their own, which leave
+// the ports free for servers inside. Any more share one listener for each port, as ranges do.
+const maxExactAddresses = 256
+
 // openListeners catches connections to the allowed addresses and ranges, which brings
 // in the host's ports that are allowed as localhost:PORT. It keeps earlier listeners.
 func (a *attachment) openListeners(rules *Rules) error {
+	router := a.inside.NewRouter()
+	defer router.Close()
+	exact := 0
 	for _, allowed := range rules.reachable() {
 		for _, prefix := range allowed.directRanges() {
-			err := a.interceptRange(prefix, allowed.directPorts())
-			if err != nil && !lacksIPv6(prefix.Addr(), err) {
+			addr := prefix.Addr()
+			if prefix.IsSingleIP() && !addr.IsLoopback() {
+				exact++
+			}
+			if !prefix.IsSingleIP() || !addr.IsLoopback() && exact > maxExactAddresses {
+				addr = wildcardFor(addr)
+			}
+			err := a.route(router, prefix)
+			if err == nil {
+				err = a.interceptPorts(addr, allowed.directPorts())
+			}
+			if err != nil && !lacksIPv6(addr, err) {
 				return allowed.source.Origin.Errorf("%w", err)
 			}
 		}
@@ -104,14 +140,18 @@ func (a *attachment) openListeners(rules *Rules) error {
 	return a.gateway.names.ListenOnMore(rules.directPortsOf)
 }
 
-func (a *attachment) interceptRange(prefix netip.Prefix, ports []uint16) error {
-	if !prefix.Addr().IsLoopback() {
-		if err := a.inside.Route(prefix); err != nil {
-			return err
-		}
+func (a *attachment) route(router *netns.Router, prefix netip.Prefix) error {
+	if prefix.Addr().IsLoopback() || a.routed[prefix] {
+		return nil
 	}
+	err := router.Route(prefix)
+	a.routed[prefix] = err == nil
+	return err
+}
+
+func (a *attachment) interceptPorts(addr netip.Addr, ports []uint16) error {
 	for _, port := range ports {
-		at := netip.AddrPortFrom(listenAddress(prefix), port)
+		at := netip.AddrPortFrom(addr, port)
 		if a.listening[at] {
 			continue
 		}
@@ -130,12 +170,9 @@ func (r *rule) directRanges() []netip.Prefix {
 	return r.addresses
 }
 
-// listenAddress is the wildcard for a range, as a socket can bind only one address or all.
-func listenAddress(prefix netip.Prefix) netip.Addr {
-	switch {
-	case prefix.IsSingleIP():
-		return prefix.Addr()
-	case prefix.Addr().Is4():
+// wildcardFor is needed because a socket can bind only one address or all.
+func wildcardFor(addr netip.Addr) netip.Addr {
+	if addr.Is4() {
 		return netip.IPv4Unspecified()
 	}
 	return netip.IPv6Unspecified()

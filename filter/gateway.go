@@ -48,10 +48,9 @@ type Gateway struct {
 	// password is asked of clients where other processes can reach the gateway too.
 	password string
 
-	ctx    context.Context
-	cancel context.CancelFunc
-	// slots has an entry for each client that is being served.
-	slots   chan struct{}
+	ctx     context.Context
+	cancel  context.CancelFunc
+	clients clients
 	workers sync.WaitGroup
 }
 
@@ -59,7 +58,8 @@ type Gateway struct {
 // many goroutines, before it acts on each decision. extraRoots are trusted
 // beside the host's own.
 func NewGateway(rules *Rules, extraRoots []*x509.Certificate, record func(Decision)) *Gateway {
-	g := &Gateway{record: record, slots: make(chan struct{}, maxConnections)}
+	g := &Gateway{record: record}
+	g.clients.budget = budget{pool: &connectionPool, maximum: maxConnections}
 	g.roots = sync.OnceValue(func() *x509.CertPool { return systemRootsAnd(extraRoots) })
 	g.current.Store(rules)
 	g.ctx, g.cancel = context.WithCancel(context.Background())
@@ -71,6 +71,7 @@ func NewGateway(rules *Rules, extraRoots []*x509.Certificate, record func(Decisi
 func (g *Gateway) Close() {
 	g.cancel()
 	g.workers.Wait()
+	g.names.Clear()
 }
 
 func (g *Gateway) rules() *Rules { return g.current.Load() }
@@ -128,16 +129,14 @@ func (g *Gateway) serve(listener net.Listener, handle handler) {
 
 // startClient serves a client in the background. If there are too many, it resets the client and returns false.
 func (g *Gateway) startClient(c stream.Conn, handle handler) bool {
-	select {
-	case g.slots <- struct{}{}:
-	default:
-		g.record(overLimit("connections", maxConnections))
-		stream.New(c).Abort()
+	client := g.newStream(c)
+	if allowed, ok := g.clients.admit(client); !ok {
+		g.record(overLimit("connections", allowed))
+		client.Abort()
 		return false
 	}
 	g.workers.Go(func() {
-		defer func() { <-g.slots }()
-		client := g.newStream(c)
+		defer g.clients.release(client)
 		defer client.Close()
 		handle(client)
 	})

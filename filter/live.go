@@ -60,7 +60,11 @@ func (g *Gateway) SetRules(rules *Rules) error {
 // allowAllOf reports whether r plainly allows all that earlier does.
 func (r *Rules) allowAllOf(earlier *Rules) bool {
 	isSubset := func(some, all []rule) bool {
-		return !slices.ContainsFunc(some, func(one rule) bool { return !slices.ContainsFunc(all, one.equals) })
+		known := make(map[ruleKey]bool, len(all))
+		for _, each := range all {
+			known[each.key()] = true
+		}
+		return !slices.ContainsFunc(some, func(one rule) bool { return !known[one.key()] })
 	}
 	return isSubset(earlier.allow, r.allow) && isSubset(r.deny, earlier.deny)
 }

@@ -202,7 +202,7 @@ func (p *proxySession) exchange(r *http1.Request) error {
 			err = client.Fill(1)
 		}
 		if err != nil {
-			server.CloseWrite()
+			client.PassEOF(server)
 		}
 		sent <- err
 	}()

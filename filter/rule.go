@@ -93,9 +93,22 @@ func firstMatch(rules []rule, t endpoint.Target) *rule {
 	return find(rules, func(r *rule) bool { return r.matches(t) })
 }
 
-func (r rule) equals(other rule) bool {
-	return r.name == other.name && slices.Equal(r.addresses, other.addresses) && r.port == other.port
+// ruleKey is equal for rules that match the same targets. Only localhost has a second address.
+type ruleKey struct {
+	name   string
+	prefix netip.Prefix
+	port   uint16
 }
+
+func (r rule) key() ruleKey {
+	key := ruleKey{name: r.name, port: r.port}
+	if len(r.addresses) > 0 {
+		key.prefix = r.addresses[0]
+	}
+	return key
+}
+
+func (r rule) equals(other rule) bool { return r.key() == other.key() }
 
 // includes reports whether r matches all that other does.
 func (r rule) includes(other rule) bool { return r.matchesPort(other.port) && r.includesHosts(other) }

@@ -19,7 +19,9 @@ const loopbackIndex = 1
 func (n *Namespace) Up(address netip.Prefix) error {
 	link := unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP}
 	addr := unix.IfAddrmsg{Family: family(address), Prefixlen: uint8(address.Bits()), Index: loopbackIndex}
-	err := n.request(
+	router := n.NewRouter()
+	defer router.Close()
+	err := router.request(
 		message(unix.RTM_SETLINK, bytesOf(&link)),
 		message(unix.RTM_NEWADDR, bytesOf(&addr), attribute(unix.IFA_LOCAL, address.Addr().AsSlice())),
 	)
@@ -32,11 +34,34 @@ func (n *Namespace) Up(address netip.Prefix) error {
 // Route makes every address in prefix local, so that a connection to it reaches
 // a listener inside and never a wire.
 func (n *Namespace) Route(prefix netip.Prefix) error {
+	router := n.NewRouter()
+	defer router.Close()
+	return router.Route(prefix)
+}
+
+// Router adds any number of routes through one socket, which it opens at its first use.
+type Router struct {
+	namespace *Namespace
+	fd        int
+}
+
+// NewRouter returns a Router, which the caller closes.
+func (n *Namespace) NewRouter() *Router { return &Router{namespace: n, fd: -1} }
+
+// Close closes the socket.
+func (r *Router) Close() {
+	if r.fd >= 0 {
+		unix.Close(r.fd)
+	}
+}
+
+// Route is as Namespace.Route.
+func (r *Router) Route(prefix netip.Prefix) error {
 	route := unix.RtMsg{
 		Family: family(prefix), Dst_len: uint8(prefix.Bits()),
 		Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
 	}
-	err := n.request(message(unix.RTM_NEWROUTE, bytesOf(&route),
+	err := r.request(message(unix.RTM_NEWROUTE, bytesOf(&route),
 		attribute(unix.RTA_DST, prefix.Addr().AsSlice()),
 		attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex))))
 	if err != nil && !errors.Is(err, unix.EEXIST) {
@@ -52,21 +77,23 @@ func family(prefix netip.Prefix) uint8 {
 	return unix.AF_INET6
 }
 
-func (n *Namespace) request(messages ...[]byte) error {
-	fd, err := n.socket(unix.AF_NETLINK, unix.SOCK_RAW)
-	if err != nil {
-		return err
+func (r *Router) request(messages ...[]byte) error {
+	if r.fd < 0 {
+		fd, err := r.namespace.socket(unix.AF_NETLINK, unix.SOCK_RAW)
+		if err != nil {
+			return err
+		}
+		r.fd = fd
 	}
-	defer unix.Close(fd)
 	var reply [256]byte
 	for _, m := range messages {
 		// With the kernel named as the destination, it checks the sender's
 		// capabilities alone and not also those of the socket's maker.
-		if err := unix.Sendto(fd, m, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
+		if err := unix.Sendto(r.fd, m, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
 			return err
 		}
 		// The kernel has answered by the time that sendto returns.
-		if _, err := unix.Read(fd, reply[:]); err != nil {
+		if _, err := unix.Read(r.fd, reply[:]); err != nil {
 			return err
 		}
 		if code := int32(binary.NativeEndian.Uint32(reply[unix.SizeofNlMsghdr:])); code != 0 {

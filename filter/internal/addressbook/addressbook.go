@@ -3,6 +3,7 @@
 package addressbook
 
 import (
+	"errors"
 	"io"
 	"net/netip"
 	"slices"
@@ -14,6 +15,9 @@ const maxNames = 512
 
 // Range is reserved for benchmarks (RFC 2544), so no real host is in it. Its first address is the sandbox's own.
 var Range = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 1}), 15)
+
+// ErrNoRoom is the error of a Book.Listen that can succeed once other listeners are closed.
+var ErrNoRoom = errors.New("too many listeners")
 
 // Book is one sandbox's names. The zero value is empty and ready.
 type Book struct {
@@ -60,12 +64,33 @@ func (b *Book) AddressOf(name string, ports []uint16) (netip.Addr, error) {
 func (b *Book) ListenOnMore(portsOf func(name string) []uint16) error {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	for _, e := range b.entries {
-		if err := b.listenOn(e, portsOf(e.name)); err != nil {
+	// The newest go first, since each may take the room of the oldest.
+	for done := 0; done < len(b.entries); done++ {
+		e := b.entries[len(b.entries)-1-done]
+		err := b.listenOn(e, portsOf(e.name))
+		if errors.Is(err, ErrNoRoom) {
+			b.forgetOldest()
+		} else if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Clear forgets every name, and closes its listeners.
+func (b *Book) Clear() {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	for len(b.entries) > 0 {
+		b.forgetOldest()
+	}
+}
+
+func (b *Book) forgetOldest() {
+	for _, listener := range b.entries[0].listeners {
+		listener.Close()
+	}
+	b.entries = slices.Delete(b.entries, 0, 1)
 }
 
 // use finds an entry, and marks it as the most recently used.
@@ -82,10 +107,7 @@ func (b *Book) use(matches func(entry) bool) (entry, bool) {
 // add forgets the least recently used name if the book is full.
 func (b *Book) add(name string) entry {
 	if len(b.entries) == maxNames {
-		for _, listener := range b.entries[0].listeners {
-			listener.Close()
-		}
-		b.entries = slices.Delete(b.entries, 0, 1)
+		b.forgetOldest()
 	}
 	added := entry{name: name, addr: b.unusedAddress(), listeners: map[uint16]io.Closer{}}
 	b.entries = append(b.entries, added)
@@ -97,7 +119,12 @@ func (b *Book) listenOn(e entry, ports []uint16) error {
 		if b.Listen == nil || e.listeners[port] != nil {
 			continue
 		}
-		listener, err := b.Listen(netip.AddrPortFrom(e.addr, port))
+		at := netip.AddrPortFrom(e.addr, port)
+		listener, err := b.Listen(at)
+		for errors.Is(err, ErrNoRoom) && b.entries[0].addr != e.addr {
+			b.forgetOldest()
+			listener, err = b.Listen(at)
+		}
 		if err != nil {
 			return err
 		}

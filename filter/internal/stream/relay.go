@@ -42,7 +42,7 @@ func Relay(client, server *Stream, send func() error) {
 		return
 	}
 	if err == nil || errors.Is(err, io.EOF) {
-		server.CloseWrite()
+		client.PassEOF(server)
 	} else {
 		// A server that stopped reading may still have said why.
 		server.SetTimeout(time.Second)

@@ -44,6 +44,7 @@ type Stream struct {
 	OnClose func()
 
 	sent, received atomic.Uint64
+	halfClosed     atomic.Pointer[halfClose]
 }
 
 // New returns a Stream with nothing buffered.
@@ -123,14 +124,10 @@ func (s *Stream) CopyTo(to io.Writer, n int64) error {
 			s.Buffered = s.Buffered[size:]
 		}
 	}
-	// Between two TCP connections, io.Copy uses splice.
-	var err error
-	if n == UntilEOF {
-		_, err = io.Copy(to, s.Conn)
-	} else if n > 0 {
-		_, err = io.CopyN(to, s.Conn, n)
+	if n == 0 {
+		return nil
 	}
-	return err
+	return copyBulk(to, s.Conn, n)
 }
 
 // SetTimeout makes reads fail once d has passed. Setting a deadline can fail
