@@ -128,6 +128,9 @@ func (l *Line) Revoke(ctx context.Context, hosts []string) error {
 // Stop returns once the run is over.
 func (l *Line) Stop(ctx context.Context, grace time.Duration) error {
 	defer l.conn.Close()
+	over := make(chan struct{})
+	defer close(over)
+	go l.keepRunning(over)
 	_, _, err := l.ask(ctx, request{Verb: stop, Grace: grace})
 	if err == nil {
 		_, err = io.Copy(io.Discard, l.conn)
@@ -135,6 +138,24 @@ func (l *Line) Stop(ctx context.Context, grace time.Duration) error {
 		return nil
 	}
 	return err
+}
+
+// keepRunning continues the supervisor whenever it is found stopped, as by Ctrl-Z, until over is closed.
+// Once would not do: it stops again with its command, or for a terminal that it no longer has.
+func (l *Line) keepRunning(over <-chan struct{}) {
+	ticker := time.NewTicker(50 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-over:
+			return
+		case <-ticker.C:
+		}
+		// The pid is 0 if the supervisor is in another pid namespace.
+		if l.pid > 0 && isStopped(l.pid) {
+			_ = unix.Kill(l.pid, unix.SIGCONT)
+		}
+	}
 }
 
 // Dial connects, for the agent caller, to a port inside the agent name.

@@ -60,3 +60,9 @@ func credentials(conn *net.UnixConn) (uid, pid int, err error) {
 	})
 	return uid, pid, err
 }
+
+func isStopped(pid int) bool {
+	const sstop = 4 // from <sys/proc.h>
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	return err == nil && info.Proc.P_stat == sstop
+}

@@ -44,3 +44,8 @@ func credentials(conn *net.UnixConn) (uid, pid int, err error) {
 	})
 	return uid, pid, err
 }
+
+func isStopped(pid int) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // if it has ended, it is not stopped
+	return strings.Contains(string(status), "\nState:\tT")
+}

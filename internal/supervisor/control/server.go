@@ -76,7 +76,11 @@ func (s Supervisor) answer(conn *net.UnixConn, watchers *watchers) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	var asked request
-	if json.NewDecoder(io.LimitReader(conn, maxRequestSize)).Decode(&asked) != nil || time.Now().After(asked.Expires) {
+	if json.NewDecoder(io.LimitReader(conn, maxRequestSize)).Decode(&asked) != nil {
+		return
+	}
+	// This process may have been stopped meanwhile. What the caller has given up on must not happen now.
+	if time.Now().After(asked.Expires) || hasHungUp(conn) {
 		return
 	}
 	switch asked.Verb {
@@ -107,6 +111,19 @@ func (s Supervisor) answer(conn *net.UnixConn, watchers *watchers) {
 	default:
 		send(conn, outcome(fmt.Errorf("the run's version of carrel does not know %q", asked.Verb)), nil)
 	}
+}
+
+func hasHungUp(conn *net.UnixConn) (gone bool) {
+	_ = fsutil.WithFD(conn, func(fd int) error {
+		polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+		_, err := unix.Poll(polled, 0)
+		for errors.Is(err, unix.EINTR) {
+			_, err = unix.Poll(polled, 0)
+		}
+		gone = polled[0].Revents&unix.POLLHUP != 0
+		return err
+	})
+	return gone
 }
 
 // admit hands the connection over, so that the bytes pass through one gateway only.
