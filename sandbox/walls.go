@@ -87,6 +87,7 @@ func (s *Sandbox) raise(w *walls) (err error) {
 	spec.Accesses = w.tracer.accesses
 	spec.Passed = s.main.files()
 	spec.Measured = hasLimit(p, limits.Memory)
+	spec.Shares = limits.SharesFor(p.Limits, p.Plan.Nested)
 
 	if err := private.PrepareHome(p.Plan, !can.Mount); err != nil {
 		return err

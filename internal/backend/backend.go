@@ -6,6 +6,7 @@ package backend
 import (
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/mount"
 )
@@ -77,6 +78,8 @@ type Spec struct {
 	Passed []File
 	// Measured asks for Handles.Private and Handles.Segments.
 	Measured bool
+	// Shares, if set, are to be enforced by a backend that has namespaces.
+	Shares *limits.Shares
 	// ExplainWrites asks for the writes that the mounts refuse, where the backend can trap them.
 	ExplainWrites bool
 	// GitFolders are those that Plan has sealed, in which the backend makes the commands' writes.

@@ -46,7 +46,9 @@ func (p *Policy) Environment(site Site) Environment {
 		// Without mounts the file gives EACCES and not ENOENT, and git stops at that.
 		own["GIT_CONFIG_NOSYSTEM"] = "1"
 	}
-	return p.variables.With(own)
+	env := p.variables.With(own)
+	p.addHints(env)
+	return env
 }
 
 // visiblePath is a PATH without the folders that do not exist inside.

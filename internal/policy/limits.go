@@ -1,9 +1,12 @@
 package policy
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/policy/environ"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/mount"
 )
@@ -20,6 +23,40 @@ func privateSize(all []limits.Limit, stays bool) (size int64) {
 		}
 	}
 	return size
+}
+
+// resolveHints leaves out the variables that env.deny names.
+func (r *resolver) resolveHints() error {
+	hints := limits.HintsFor(r.policy.Limits)
+	isDenied := func(name, _ string) bool { return environ.IsDenied(r.profile.Env, name) }
+	maps.DeleteFunc(hints.Variables, isDenied)
+	maps.DeleteFunc(hints.Options, isDenied)
+	r.policy.hints = hints
+	return nil
+}
+
+// addHints tells runtimes of the limits. Whatever the profile sets or passes wins.
+func (p *Policy) addHints(env Environment) {
+	for name, value := range p.hints.Variables {
+		if _, isSet := env[name]; !isSet {
+			env[name] = environ.Variable{Value: value}
+		}
+	}
+	for name, options := range p.hints.Options {
+		variable := env[name]
+		variable.Value = strings.TrimSpace(options + " " + variable.Value)
+		env[name] = variable
+	}
+}
+
+// hintFiles are left out where the profile shows the real cgroups.
+func (p *Policy) hintFiles() (files []mount.File) {
+	for _, path := range slices.Sorted(maps.Keys(p.hints.Files)) {
+		if !p.Files.Read(path).Allowed {
+			files = append(files, mount.File{Path: path, Text: p.hints.Files[path]})
+		}
+	}
+	return files
 }
 
 // checkLimitsCannotBeLifted refuses a write grant of the cgroups. A cgroup's files belong to the user who made it,

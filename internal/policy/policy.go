@@ -62,6 +62,7 @@ type Policy struct {
 	warnings  []string
 	temporary string
 	variables environ.Selection
+	hints     limits.Hints
 	// draftLimit is in bytes. generated and copies are for WithDraftCopies.
 	draftLimit int64
 	generated  []mount.File

@@ -84,6 +84,7 @@ func (r *resolver) resolve() (*Policy, error) {
 	for _, step := range []func() error{
 		r.resolveHosts,
 		r.resolveLimits,
+		r.resolveHints,
 		r.resolveSecrets,
 		r.resolveFiles,
 		r.resolveWorkdir,
@@ -171,6 +172,7 @@ func (r *resolver) resolvePlan() error {
 		r.user.sshSettings(p.Files),
 		trust.Files(r.rootsInside()),
 		r.gitFiles,
+		p.hintFiles(),
 		r.masker().MaskedFiles(),
 	)
 	p.Plan = p.Files.Plan(p.generated...)

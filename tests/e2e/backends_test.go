@@ -34,7 +34,7 @@ var (
 	mounts          = feature{"a file tree of its own", []string{"landlock", "seatbelt"}}
 	ownNetwork      = feature{"a way for clients that ignore the proxy", []string{"seatbelt"}}
 	ipv6Inside      = feature{"IPv6 inside", []string{"landlock", "seatbelt"}}
-	manyGrants      = feature{"room for thousands of grants", []string{"bwrap", "seatbelt"}}
+	manyGrants      = feature{"room for thousands of grants", []string{"seatbelt"}}
 )
 
 func (f feature) present() bool { return !slices.Contains(f.without, backend) }

@@ -27,12 +27,18 @@ type layout struct {
 	staged []stagedFile
 	// sealed are the mounts to make read-only once they are filled.
 	sealed []string
+	// large means that bubblewrap only makes the namespaces and /proc, and carrel then mounts the plan.
+	large bool
 }
 
 // input is a path of the host's to open, or else text to read.
 type input struct{ source, target, text string }
 
 type stagedFile struct{ at, belongs string }
+
+// maxSteps is the largest plan that bubblewrap mounts. It reads the whole mount table
+// again for each mount, needs a descriptor for each, and takes only 9,000 arguments.
+const maxSteps = 256
 
 func arrange(plan *mount.Plan, found installed, firstDescriptor int) *layout {
 	l := &layout{installed: found, plan: plan, first: firstDescriptor, sealed: []string{"/"}}
@@ -45,6 +51,12 @@ func arrange(plan *mount.Plan, found installed, firstDescriptor int) *layout {
 	}
 	if linux.KeepsSetfcap(plan, os.Geteuid()) {
 		l.add("--cap-add", "CAP_SETFCAP")
+	}
+	if len(plan.Steps) > maxSteps {
+		l.large = true
+		// Only init sees this tree, and it is gone before init locks itself down.
+		l.add("--dev-bind", "/", "/", "--proc", "/proc")
+		return l
 	}
 	for _, step := range plan.Steps {
 		l.addStep(step)

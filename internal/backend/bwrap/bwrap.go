@@ -45,7 +45,11 @@ func findFor(spec *backend.Spec) (installed, error) {
 
 func describe(spec *backend.Spec) ([]string, error) {
 	found, _ := findFor(spec) // with none, the form that every version takes is shown
-	lines := arrange(spec.Plan, found, 3).lines()
+	arranged := arrange(spec.Plan, found, 3)
+	lines := arranged.lines()
+	if arranged.large {
+		return append(lines, "# carrel then replaces that root with the plan's mounts"), nil
+	}
 	for _, step := range spec.Plan.Steps {
 		if step.Op == mount.BindOverlay {
 			lines = append(lines, "# carrel then mounts a private layer over "+textutil.Quote(step.Path))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/backend/namespaces"
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
 	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 	"github.com/carrel-sandbox/carrel/mount"
@@ -17,6 +18,23 @@ import (
 
 // finish checks and completes bubblewrap's mounts, and only then lets init lock itself down.
 func (l *launch) finish(sandbox *namespaces.Sandbox) error {
+	complete := l.complete
+	if l.large {
+		complete = l.replaceRoot
+	}
+	if err := l.withMounts(sandbox, complete); err != nil {
+		return err
+	}
+	if l.plan.Nested {
+		if err := l.withMounts(sandbox, nest); err != nil {
+			return err
+		}
+	}
+	return sandbox.StartLockdown()
+}
+
+// withMounts calls edit with init's mounts as they are now.
+func (l *launch) withMounts(sandbox *namespaces.Sandbox, edit func(mounts.Live) error) error {
 	handles, err := sandbox.PeekAtMounts()
 	if err != nil {
 		return l.explain(err)
@@ -26,20 +44,29 @@ func (l *launch) finish(sandbox *namespaces.Sandbox) error {
 		return err
 	}
 	defer live.Close()
-	if err := l.inspect(live); err != nil {
+	return edit(live)
+}
+
+func (l *launch) complete(live mounts.Live) error {
+	if err := l.inspect(live); err != nil || !copiesMounts(l.plan) {
 		return err
 	}
-	if copiesMounts(l.plan) {
-		if err := l.addLayers(live); err != nil {
-			return err
+	return l.addLayers(live)
+}
+
+// replaceRoot mounts the plan as the native backend does. pivot_root moves init to the new root too.
+func (l *launch) replaceRoot(live mounts.Live) error {
+	proc := mounts.ProcFor(false)
+	proc.Ready = true
+	edit := live.Edit()
+	mounts.Build(edit.List, l.plan, proc)
+	err := edit.RunExplained()
+	if failure, ok := errors.AsType[*forkexec.Error](err); ok && failure.Action == mounts.OverlayAction {
+		if remedy := mounts.OverlayRemedy(err); remedy != "" {
+			return fmt.Errorf("%w; %s", err, remedy)
 		}
 	}
-	if l.plan.Nested {
-		if err := nest(live); err != nil {
-			return err
-		}
-	}
-	return sandbox.StartLockdown()
+	return err
 }
 
 // inspect checks that each mount is the file that was opened, and then mounts what bubblewrap cannot.

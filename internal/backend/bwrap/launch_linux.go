@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"runtime"
 	"slices"
 	"strconv"
@@ -19,6 +18,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/backend/namespaces"
 	"github.com/carrel-sandbox/carrel/internal/linux"
 	"github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
 	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
 	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
@@ -35,9 +35,6 @@ const (
 	argumentsFD
 	firstInputFD
 )
-
-// maxArguments is bubblewrap's own limit.
-const maxArguments = 9000
 
 // launch gathers what bubblewrap is started with. The first error sticks.
 type launch struct {
@@ -62,9 +59,6 @@ func newSandbox(spec *backend.Spec) (backend.Sandbox, error) {
 	}
 	l := &launch{layout: arrange(spec.Plan, found, firstInputFD), sources: map[string]unix.Stat_t{}}
 	l.add("--seccomp", strconv.Itoa(filterFD))
-	if err := l.checkSize(); err != nil {
-		return nil, err
-	}
 	defer func() { l.messages.Close() }()
 	init, err := pid1.Launch(l.start)
 	if err != nil {
@@ -78,19 +72,6 @@ func newSandbox(spec *backend.Spec) (backend.Sandbox, error) {
 	return sandbox, nil
 }
 
-func (l *launch) checkSize() error {
-	const ownArguments = 8
-	if len(slices.Concat(l.options...)) <= maxArguments-ownArguments {
-		return nil
-	}
-	// The limit is beside the point on a host where bubblewrap cannot work at all.
-	said, _ := exec.Command(l.path, "--unshare-user", "--unshare-pid", "--proc", "/proc", "/").CombinedOutput()
-	if refusal := explainMessage(string(said)); errors.As(refusal, new(backend.Unavailable)) {
-		return refusal
-	}
-	return fmt.Errorf("the profile needs more than bubblewrap's %d arguments; grant fewer, larger folders", maxArguments)
-}
-
 // start takes init's ends of its two sockets, and returns bubblewrap's pid.
 func (l *launch) start(requests, events int) (int, error) {
 	defer func() {
@@ -102,6 +83,12 @@ func (l *launch) start(requests, events int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	arguments, argumentsEnd, err := os.Pipe()
+	if err != nil {
+		return 0, err
+	}
+	defer arguments.Close()
+	defer argumentsEnd.Close()
 	null := l.keep(unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0))
 	files := []uintptr{
 		null, null,
@@ -110,7 +97,7 @@ func (l *launch) start(requests, events int) (int, error) {
 		eventsFD:    uintptr(events),
 		binaryFD:    l.keep(unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0)),
 		filterFD:    l.text(string(bpf)),
-		argumentsFD: l.text(l.encoded()),
+		argumentsFD: arguments.Fd(),
 	}
 	for _, in := range l.inputs {
 		files = append(files, l.open(in))
@@ -128,7 +115,16 @@ func (l *launch) start(requests, events int) (int, error) {
 	}
 	args := []string{l.path, "--args", strconv.Itoa(argumentsFD), "--", fmt.Sprint("/proc/self/fd/", binaryFD), initArgument}
 	// In a session of its own, so that Ctrl-C does not kill bubblewrap before the command hears of it.
-	return syscall.ForkExec(l.path, args, &syscall.ProcAttr{Dir: "/", Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+	attributes := &syscall.ProcAttr{Dir: "/", Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
+	pid, err := syscall.ForkExec(l.path, args, attributes)
+	if err != nil {
+		return 0, err
+	}
+	// bubblewrap waits for its arguments, so it has made no namespace yet. A setuid one is out of reach.
+	_ = child.LimitProcessesOf(pid)
+	arguments.Close()
+	_, _ = argumentsEnd.WriteString(l.encoded()) // this fails only if bubblewrap has ended, and it will have said why
+	return pid, nil
 }
 
 func (l *launch) keep(fd int, err error) uintptr {

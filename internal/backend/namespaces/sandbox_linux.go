@@ -86,6 +86,9 @@ func (s *Sandbox) Ready() (backend.Handles, error) {
 	if attachErr != nil {
 		return handles, attachErr
 	}
+	if err := s.boundShares(s.spec.Shares); err != nil {
+		return handles, err
+	}
 	s.startGitBroker()
 	if s.spec.Measured {
 		handles.Private, err = openPrivate(s.live, s.spec.Plan)

@@ -48,6 +48,8 @@ func runRemedy(failure *forkexec.Error) string {
 	switch {
 	case failure.Trap == unix.SYS_CLONE && failure.Errno == unix.ENOSPC:
 		return "raise the sysctl user.max_user_namespaces and its kin, or end some sandboxes"
+	case failure.Trap == unix.SYS_CLONE && failure.Errno == unix.EAGAIN:
+		return "this user has too many processes: raise ulimit -u, or end some"
 	case failure.Errno == unix.ELOOP:
 		return "part of the path became a symlink during the start: find out what is changing it"
 	case failure.Errno == unix.EACCES && unix.Geteuid() == 0:

@@ -100,6 +100,15 @@ func Reap(pid int, usage *syscall.Rusage) (status syscall.WaitStatus) {
 
 // RunInChild runs the list in a process of its own, and returns the errno that stopped it.
 func (l *List) RunInChild() error {
+	err := l.RunExplained()
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.Errno
+	}
+	return err
+}
+
+// RunExplained is RunInChild, but its error is an *Error, which says what the call was for.
+func (l *List) RunExplained() error {
 	pid, conn, err := Fork(child.Options{}, -1)
 	if err != nil {
 		return err
@@ -109,9 +118,6 @@ func (l *List) RunInChild() error {
 	_ = conn.Tell(child.Request{Op: child.Exit}, nil)
 	conn.Close()
 	Reap(pid, nil)
-	if failure, ok := errors.AsType[*Error](err); ok {
-		return failure.Errno
-	}
 	return err
 }
 

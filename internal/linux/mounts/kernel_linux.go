@@ -15,7 +15,8 @@ func (t *tree) fillDevices() {
 		t.attachOnce(t.clonePath(path, device), t.root, path[1:])
 	}
 	t.makeFolder(t.root, "dev/pts")
-	t.attachOnce(t.newFilesystem("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode", "0666", "mode", "0620"), t.root, "dev/pts")
+	terminals := t.newFilesystem("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, terminalOptions()...)
+	t.attachOnce(terminals, t.root, "dev/pts")
 	for _, link := range [][2]string{
 		{"dev/ptmx", "pts/ptmx"}, {"dev/fd", "/proc/self/fd"},
 		{"dev/stdin", "/proc/self/fd/0"}, {"dev/stdout", "/proc/self/fd/1"}, {"dev/stderr", "/proc/self/fd/2"},
@@ -24,10 +25,14 @@ func (t *tree) fillDevices() {
 	}
 }
 
+func terminalOptions() []string { return []string{"ptmxmode", "0666", "mode", "0620"} }
+
 // Proc says how to mount /proc.
 type Proc struct {
 	// Outer binds the host's. It is for containers that cover parts of theirs, where the kernel mounts no new one.
 	Outer bool
+	// Ready means that the one at /proc is the sandbox's own already, as bubblewrap leaves it.
+	Ready bool
 	// ReadOnly is for the owner of /proc, who could write the kernel's settings without any capability.
 	ReadOnly bool
 	// Hidden are the files to cover.
@@ -47,7 +52,7 @@ func (t *tree) mountProc(folder sys.FD, name string) {
 	if (t.proc.ReadOnly || t.proc.Outer) && !t.plan.Nested {
 		attributes |= readOnly
 	}
-	if t.proc.Outer {
+	if t.proc.Outer || t.proc.Ready {
 		proc = t.clonePath("/proc", uint64(attributes))
 	} else {
 		proc = t.newFilesystem("proc", attributes)

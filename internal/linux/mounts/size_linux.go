@@ -22,11 +22,17 @@ func bounds(plan *mount.Plan) []string {
 
 // Bound gives the plan's PrivateSize to a tmpfs that another program mounted.
 func (e Edit) Bound(path string, plan *mount.Plan) Edit {
+	e.reconfigure(path, bounds(plan))
+	return e
+}
+
+// reconfigure changes the options of the file system that is mounted at path.
+func (e Edit) reconfigure(path string, options []string) {
+	const flags = unix.FSPICK_CLOEXEC | unix.FSPICK_EMPTY_PATH
 	folder := e.open(path)
-	context := e.Add(unix.SYS_FSPICK, folder, empty, sys.Int(unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)).Returns("context")
-	e.configure(context, bounds(plan))
+	context := e.Add(unix.SYS_FSPICK, folder, empty, sys.Int(flags)).Returns("context")
+	e.configure(context, options)
 	e.Add(unix.SYS_FSCONFIG, context, sys.Int(unix.FSCONFIG_CMD_RECONFIGURE))
 	e.Close(context)
 	e.Close(folder)
-	return e
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +45,14 @@ func Fork(namespaces uintptr) (*Init, error) {
 		}
 		return nil, err
 	}
-	return &Init{Parent: newParent(conn, events), childPid: pid, killable: namespaces&unix.CLONE_NEWPID != 0}, nil
+	i := &Init{Parent: newParent(conn, events), childPid: pid, killable: namespaces&unix.CLONE_NEWPID != 0}
+	if namespaces&unix.CLONE_NEWUSER == 0 {
+		if err := child.LimitProcessesOf(pid); err != nil {
+			i.Close()
+			return nil, fmt.Errorf("cannot limit the sandbox's processes: %w", err)
+		}
+	}
+	return i, nil
 }
 
 // Launch has some other program start init. start gets init's ends of the two
@@ -94,14 +102,25 @@ func (i *Init) IsIdle() bool {
 	return len(pids) == 0
 }
 
-// Kill ends init, and so everything inside.
+// Kill ends init, and so everything inside. init is asked first, so that it can account for what the others used.
 func (i *Init) Kill() {
 	if i.killable {
-		i.signalChild(unix.SIGKILL)
-		return
+		i.killUnlessItEnds()
+	} else {
+		i.signalChild(unix.SIGCONT) // without Landlock's scopes, a command can stop init
 	}
-	i.signalChild(unix.SIGCONT) // without Landlock's scopes, a command can stop init
 	_ = i.Tell(child.Request{Op: child.Exit}, nil)
+}
+
+// killUnlessItEnds is for an init that is stuck, as in a file call on a file system that does not answer.
+func (i *Init) killUnlessItEnds() {
+	time.AfterFunc(time.Second, func() {
+		select {
+		case <-i.dead:
+		default:
+			i.signalChild(unix.SIGKILL)
+		}
+	})
 }
 
 // KillDescendants waits until an init without a pid namespace is all that is left.
@@ -132,6 +151,9 @@ func (i *Init) reap() {
 // Close kills what is left, waits for it, and returns what all of it used.
 func (i *Init) Close() syscall.Rusage {
 	i.Kill()
+	if i.killable {
+		<-i.dead
+	}
 	i.Parent.Close()
 	i.reap()
 	return i.usage

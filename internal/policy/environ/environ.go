@@ -92,6 +92,9 @@ func check(rules profiles.Env) error {
 	return nil
 }
 
+// IsDenied reports whether env.deny names a variable.
+func IsDenied(rules profiles.Env, name string) bool { return matchesAny(rules.Deny, name) }
+
 // IsName reports whether a variable can have this name.
 func IsName(name string) bool { return name != "" && !strings.ContainsAny(name, "=\x00") }
 

@@ -9,11 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	cpuPeriod = 100 * time.Millisecond
-	// eventsPause only delays the report: the kernel enforces the limit meanwhile.
-	eventsPause = 250 * time.Millisecond
-)
+// eventsPause only delays the report: the kernel enforces the limit meanwhile.
+const eventsPause = 250 * time.Millisecond
 
 // controller returns the name of the cgroup controller that enforces a key, or "".
 func controller(key Key) string {
@@ -31,9 +28,7 @@ func (l *Limiter) applyToCgroup(g *cgroup, limit Limit) error {
 }
 
 func (g *cgroup) limitCPU(limit Limit) error {
-	// Both are in microseconds.
-	quota := limit.Amount / int64(time.Second/cpuPeriod) / 1000
-	period := cpuPeriod.Microseconds()
+	quota, period := limit.cpuQuota()
 	if g.by != CgroupV1 {
 		return g.limited.write("cpu.max", fmt.Sprint(quota, " ", period))
 	}

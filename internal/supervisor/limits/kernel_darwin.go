@@ -9,6 +9,7 @@ func (kernelLimits) stopListening() {}
 func (kernelLimits) close() error   { return nil }
 
 func (*Limiter) makeCgroups([]Limit)            {}
+func (*Limiter) limitShares()                   {}
 func (*Limiter) admit(uint64, int) error        { return nil }
 func (*Limiter) listenForOOM()                  {}
 func (*Limiter) addDeleted(*files, string)      {}
@@ -24,3 +25,9 @@ func (*Limiter) applyInKernel(limit Limit) (Mechanism, error) {
 		Remedy: "remove the key, or run carrel in a Linux virtual machine",
 	}
 }
+
+// SharesFor returns nil, since there are no namespaces to bound.
+func SharesFor([]Limit, bool) *Shares { return nil }
+
+// hostMemory leaves no limit on memory to be told, as none is enforced.
+func hostMemory() int64 { return 0 }

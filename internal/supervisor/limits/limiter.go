@@ -75,6 +75,7 @@ type Limiter struct {
 func Apply(set []Limit, target Target) (*Limiter, error) {
 	l := &Limiter{target: target, stopped: make(chan struct{}), running: map[uint64]*Violation{}}
 	l.makeCgroups(set)
+	l.limitShares()
 	for _, limit := range set {
 		mechanism, err := l.apply(limit)
 		if err != nil {

@@ -27,6 +27,10 @@ func Fork(options Options, requests, events int) (int, syscall.Errno) {
 	}
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
+	if options.CloneFlags&unix.CLONE_NEWUSER != 0 {
+		lowerProcessLimit()
+		defer restoreProcessLimit()
+	}
 	return forkAndServe(options.CloneFlags, memory, requests, events)
 }
 

@@ -48,6 +48,7 @@ func serve(once bool) {
 		}
 	}
 	killDescendants()
+	emptyNamespace()
 	if self.ending == orphaned && self.whenOrphaned.address != 0 {
 		_, _ = self.whenOrphaned.run() // no one is left to tell
 	}

@@ -43,6 +43,26 @@ func killDescendants() {
 	}
 }
 
+// emptyNamespace kills and reaps what is left in the pid namespace. The kernel would do that at
+// init's exit, but without adding what those processes have used to init's own account.
+//
+//go:nosplit
+//go:norace
+func emptyNamespace() {
+	if !self.signalsConfined || self.kept[ChildList] >= 0 {
+		return
+	}
+	_, errno := call(unix.SYS_WAIT4, ^uintptr(0), 0, unix.WALL|unix.WNOHANG)
+	if errno == unix.ECHILD {
+		return
+	}
+	try(unix.SYS_KILL, ^uintptr(0), uintptr(unix.SIGKILL), 0)
+	closeIfOpen(&self.kept[Events]) // this tells the parent that nothing runs any more
+	for errno == 0 || errno == unix.EINTR {
+		_, errno = call(unix.SYS_WAIT4, ^uintptr(0), 0, unix.WALL)
+	}
+}
+
 // killChildren kills those at the start of ChildList, which is a list of pids with a space after each.
 //
 //go:nosplit
