@@ -64,14 +64,15 @@ func Serve(ctx context.Context, input io.Reader, output io.Writer, options Optio
 		cancels: map[string]context.CancelCauseFunc{}, sandboxes: map[string]*held{},
 		startSlots: make(chan struct{}, 4*runtime.GOMAXPROCS(0)),
 	}
-	lines, readErr := make(chan []byte), make(chan error, 1)
-	go func() { readErr <- readLines(input, lines) }()
+	lines, handled, readErr := make(chan []byte), make(chan struct{}), make(chan error, 1)
+	go func() { readErr <- readLines(input, lines, handled) }()
 
 	var err error
 	for open := true; open; {
 		select {
 		case line := <-lines:
 			s.handleLine(line)
+			handled <- struct{}{}
 		case err = <-readErr:
 			open = false
 		case <-ctx.Done():
@@ -87,24 +88,29 @@ func Serve(ctx context.Context, input io.Reader, output io.Writer, options Optio
 }
 
 // readLines sends nil for a line that is too long, of which it keeps nothing.
-func readLines(input io.Reader, lines chan<- []byte) error {
+// Each line is only lent: its buffer is used again once handled has a value.
+func readLines(input io.Reader, lines chan<- []byte, handled <-chan struct{}) error {
 	reader := bufio.NewReaderSize(input, 256<<10)
+	// Fresh memory for each part of a large file would cost more than all else that is done with it.
+	var buffer []byte
 	for {
-		var line []byte
+		buffer = buffer[:0]
 		size, err := 0, bufio.ErrBufferFull
 		for errors.Is(err, bufio.ErrBufferFull) {
 			var part []byte
 			part, err = reader.ReadSlice('\n')
 			size += len(part)
 			if size <= maxLineSize {
-				line = append(line, part...)
+				buffer = append(buffer, part...)
 			}
 		}
-		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+		line := bytes.TrimSpace(bytes.TrimPrefix(buffer, []byte("\ufeff")))
 		if size > maxLineSize {
-			lines <- nil
-		} else if len(line) > 0 {
+			line = nil
+		}
+		if size > maxLineSize || len(line) > 0 {
 			lines <- line
+			<-handled
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -127,6 +133,7 @@ func (s *server) notify(method string, params any) {
 	s.write(encode(notification{rpcVersion, method, params}))
 }
 
+// handleLine keeps no part of line, since decoding copies what it needs.
 func (s *server) handleLine(line []byte) {
 	var batch []json.RawMessage
 	switch {

@@ -28,12 +28,13 @@ func (b *bench) calls() {
 	started := strings.TrimSpace(string(must(exec.Command(b.carrel, "start", "-p", s.profile).Output())))
 	defer func() { check(exec.Command(b.carrel, "stop", started).Run()) }()
 
-	const throughServe, newSandbox = "through serve", "a new sandbox through serve"
+	const throughServe, newSandbox, withStop = "through serve", "a new sandbox through serve", "the same, and its stop"
 	contestants := []contestant{
 		b.smallestBwrap(),
 		{name: throughServe, every: 1},
 		{"carrel exec", []string{b.carrel, "exec", started, "--"}, 1},
 		{name: newSandbox, every: 1},
+		{name: withStop, every: 1},
 	}
 	medians := inTurns(contestants, b.runs, func(c contestant) time.Duration {
 		if c.prefix != nil {
@@ -43,12 +44,16 @@ func (b *bench) calls() {
 		if c.name == throughServe {
 			return timed(func() { s.runTrue(served) })
 		}
-		// The stop is timed too, as bubblewrap's exit is.
-		return timed(func() {
-			id := s.startSandbox()
+		var id string
+		untilResult := timed(func() {
+			id = s.startSandbox()
 			s.runTrue(id)
-			s.stopSandbox(id)
 		})
+		stopping := timed(func() { s.stopSandbox(id) })
+		if c.name == withStop {
+			return untilResult + stopping
+		}
+		return untilResult
 	})
 	printRatios("Median time to run `true` in a sandbox that stays", "ms", contestants, medians)
 }
