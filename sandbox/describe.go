@@ -20,7 +20,7 @@ import (
 // changes nothing, and shows no password and no value that env.pass lets through.
 func (c *Cmd) Describe() (string, error) {
 	config := c.config()
-	choices, p, err := config.resolve()
+	choices, p, err := config.resolveOnly()
 	if err != nil {
 		return "", err
 	}

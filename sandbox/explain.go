@@ -12,7 +12,7 @@ import (
 // "METHOD URL", or "push" with "REPOSITORY BRANCH". Nothing is run or looked up.
 func (c *Cmd) Explain(kind, target string) (allowed bool, answer Denial, err error) {
 	config := c.config()
-	_, p, err := config.resolve()
+	_, p, err := config.resolveOnly()
 	switch {
 	case err != nil:
 		return false, answer, err

@@ -29,7 +29,15 @@ func (s *Sandbox) start() error {
 // launch lists the steps of a start, in order.
 func (s *Sandbox) launch() error {
 	// 1. Resolve the profile, once. All that follows reads the policy.
-	choices, p, err := s.config.resolve()
+	// The likeliest backend makes its namespaces meanwhile.
+	choices, err := s.config.backends()
+	if err != nil {
+		return err
+	}
+	preforked, discard := choices[0].Preforked()
+	defer discard()
+	choices[0] = preforked
+	p, err := s.config.resolve(choices[0])
 	if err != nil {
 		return err
 	}
@@ -49,7 +57,7 @@ func (s *Sandbox) launch() error {
 
 	// 3. Build the walls, with the first backend that works on this host.
 	if s.config.only != nil {
-		err = s.build(s.config.only)
+		err = s.build(choices[0])
 	} else {
 		err = firstThatWorks(choices, s.config.Profile.Weak.On, s.build)
 	}
@@ -84,30 +92,42 @@ func (s *Sandbox) launch() error {
 	return nil
 }
 
-// resolve returns the backends to try, and the policy.
-func (c *Config) resolve() ([]*backend.Backend, *policy.Policy, error) {
+// backends checks the configuration, and returns the backends to try.
+func (c *Config) backends() ([]*backend.Backend, error) {
 	if c.refusal != nil {
-		return nil, nil, c.refusal
+		return nil, c.refusal
 	}
 	if c.Profile == nil {
-		return nil, nil, errors.New("a sandbox needs a profile")
+		return nil, errors.New("a sandbox needs a profile")
 	}
 	if err := checkLabels(c.Labels); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	choices, err := candidates(c.Profile)
+	if c.only != nil {
+		return []*backend.Backend{c.only}, nil
+	}
+	return candidates(c.Profile)
+}
+
+// resolveOnly is for reports, which start nothing.
+func (c *Config) resolveOnly() ([]*backend.Backend, *policy.Policy, error) {
+	choices, err := c.backends()
 	if err != nil {
 		return nil, nil, err
 	}
-	resolve := policy.Resolve
-	if c.stays {
-		resolve = policy.ResolveStaying
-		if err := policy.CreateWorkdir(c.Profile, c.caller(), systemOf(choices[0])); err != nil {
-			return nil, nil, err
-		}
-	}
-	p, err := resolve(c.Profile, c.caller(), systemOf(choices[0]))
+	p, err := c.resolve(choices[0])
 	return choices, p, err
+}
+
+// resolve takes any of the backends, since those of one host agree on what the system's files are.
+func (c *Config) resolve(b *backend.Backend) (*policy.Policy, error) {
+	if !c.stays {
+		return policy.Resolve(c.Profile, c.caller(), systemOf(b))
+	}
+	if err := policy.CreateWorkdir(c.Profile, c.caller(), systemOf(b)); err != nil {
+		return nil, err
+	}
+	return policy.ResolveStaying(c.Profile, c.caller(), systemOf(b))
 }
 
 func (c *Config) caller() policy.Caller { return caller.New(c.Env, c.Dir) }

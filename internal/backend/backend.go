@@ -22,11 +22,27 @@ type Backend struct {
 	Can  Capabilities
 
 	// New starts to build a sandbox. It is nil on a system that has no such backend.
-	New func(*Spec) (Sandbox, error)
+	New Builder
+	// Prefork may be nil. It forks init, which goes on to make the namespaces while the caller works out the Spec.
+	// build is then called instead of New, at most once. discard ends that init unless build has taken it.
+	Prefork func() (build Builder, discard func())
 	// Describe returns what the backend would be told, on any host. It may be nil.
 	Describe func(*Spec) ([]string, error)
 	// Losses returns what the backend does not enforce of a plan, on this host.
 	Losses func(*mount.Plan) []string
+}
+
+// Builder starts to build a sandbox.
+type Builder func(*Spec) (Sandbox, error)
+
+// Preforked returns a copy of the backend for one sandbox, having called Prefork if there is one.
+func (b *Backend) Preforked() (preforked *Backend, discard func()) {
+	if b.Prefork == nil {
+		return b, func() {}
+	}
+	preforked = new(*b)
+	preforked.New, discard = b.Prefork()
+	return preforked, discard
 }
 
 // Capabilities are what the supervisor must know of a backend. It never asks for one by name.

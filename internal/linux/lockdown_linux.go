@@ -38,8 +38,9 @@ type Lockdown struct {
 type stage int
 
 const (
-	// firstOfAll runs in init, so that the supervisor can open the gateway while the next stage runs.
-	firstOfAll stage = iota
+	// withoutPlan runs in init at once, while the supervisor may still be resolving the policy.
+	// Its sockets let the supervisor open the gateway while the next stage runs.
+	withoutPlan stage = iota
 	// inInit runs once. Every later process inherits what it has done.
 	inInit
 	// inNewLeader runs in a fork of init, which is to lead the session of a later command's terminal.
@@ -70,13 +71,13 @@ func (l *Lockdown) steps(c *backend.Command) []step {
 		terminal   = c.Uses(backend.Terminal)
 	)
 	return []step{
-		{firstOfAll, namespaces, (*builder).sendGatewaySockets},
+		{withoutPlan, always, (*builder).resetSignalHandlers},
+		{withoutPlan, !bubblewrap, (*builder).openChildSignals},
+		{withoutPlan, always, (*builder).startSession},
+		{withoutPlan, native, (*builder).mapUser},
+		{withoutPlan, native, (*builder).finishNamespaces},
+		{withoutPlan, namespaces, (*builder).sendGatewaySockets},
 
-		{inInit, always, (*builder).resetSignalHandlers},
-		{inInit, !bubblewrap, (*builder).openChildSignals},
-		{inInit, always, (*builder).startSession},
-		{inInit, native, (*builder).mapUser},
-		{inInit, native, (*builder).finishNamespaces},
 		{inInit, native, (*builder).mountRoot},
 		{inInit, native && nested, (*builder).coverRootWithCopy},
 		{inInit, nested, (*builder).enterCopyOfRoot},

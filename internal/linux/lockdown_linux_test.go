@@ -77,7 +77,7 @@ calls that are indented beneath it are then left out. Each list ends by closing 
 Before the lists, in internal/linux/forkexec/child/fork_linux.go:
 
   block all signals
-  clone(NEWUSER|NEWNS|NEWPID|NEWNET|NEWIPC|NEWUTS)
+  clone(NEWUSER|NEWPID)
   close_range: all but the two sockets to the supervisor
   munmap: the supervisor's arguments and environment
   madvise(DONTNEED): the supervisor's memory
@@ -87,7 +87,7 @@ func TestThePlainStartIsAsListed(t *testing.T) {
 	const golden = "testdata/plain-start.txt"
 	l := plainLockdown()
 	got := preamble +
-		"\n======== In init, first of all\n" + render(t, l.list(t, firstOfAll, &backend.Command{})) +
+		"\n======== In init, before there is a plan\n" + render(t, l.list(t, withoutPlan, &backend.Command{})) +
 		"\n======== In init\n" + render(t, l.list(t, inInit, &backend.Command{})) +
 		"\n======== In a fork of init, which becomes the command\n" + render(t, l.list(t, inCommand, plainCommand()))
 	if *update {
@@ -125,13 +125,15 @@ func TestEveryCommandIsUnderEveryWallBeforeItsExec(t *testing.T) {
 
 			want := []uintptr{unix.SYS_SETSID, unix.SYS_CAPSET, unix.SYS_LANDLOCK_RESTRICT_SELF, unix.SYS_SECCOMP, unix.SYS_EXECVE}
 			if isolation == Native {
-				want = slices.Insert(want, 1, unix.SYS_PIVOT_ROOT, unix.SYS_UMOUNT2)
+				want = slices.Insert(want, 1, unix.SYS_UNSHARE, unix.SYS_PIVOT_ROOT, unix.SYS_UMOUNT2)
 			}
 			want = slices.DeleteFunc(want, func(trap uintptr) bool {
 				return trap == unix.SYS_LANDLOCK_RESTRICT_SELF && l.Plan.Nested ||
 					trap == unix.SYS_SECCOMP && isolation == Bubblewrap // which installs it
 			})
-			for _, call := range append(l.list(t, inInit, &backend.Command{}), l.list(t, inCommand, command)...) {
+			none := &backend.Command{}
+			calls := slices.Concat(l.list(t, withoutPlan, none), l.list(t, inInit, none), l.list(t, inCommand, command))
+			for _, call := range calls {
 				isTolerated := len(call.Tolerated) > 0 && call.Trap != unix.SYS_EXECVE
 				if len(want) > 0 && call.Trap == want[0] && !isTolerated {
 					want = want[1:]

@@ -12,9 +12,9 @@ import (
 
 // This file has the steps that set the namespaces up.
 
-// Namespaces are those that a Native init is cloned into. finishNamespaces adds the seventh.
-const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+// Namespaces are those that a Native init is cloned into. finishNamespaces adds the other five,
+// since the supervisor would have to wait for those of the clone.
+const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID
 
 type socketKind struct{ domain, kind int }
 
@@ -53,8 +53,10 @@ func (b *builder) mapUser() {
 }
 
 func (b *builder) finishNamespaces() {
+	b.To("make the sandbox's namespaces", "")
+	b.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWNS|unix.CLONE_NEWNET|unix.CLONE_NEWIPC|unix.CLONE_NEWUTS))
 	b.To("set up the namespaces", "")
-	// Not in the clone, since an outer carrel may refuse this one. It only hides the cgroups' names.
+	// Apart from the rest, since an outer carrel may refuse this one. It only hides the cgroups' names.
 	b.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWCGROUP)).Tolerate(unix.EPERM)
 	// These two are conveniences and no walls, and containers refuse them: a host name
 	// of its own, and any port for servers inside, as root has outside.

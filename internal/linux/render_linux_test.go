@@ -111,7 +111,9 @@ var (
 	landlockRights = bits("READ_FILE", unix.LANDLOCK_ACCESS_FS_READ_FILE, "READ_DIR", unix.LANDLOCK_ACCESS_FS_READ_DIR,
 		"EXECUTE", unix.LANDLOCK_ACCESS_FS_EXECUTE, "WRITE_FILE", unix.LANDLOCK_ACCESS_FS_WRITE_FILE,
 		"TRUNCATE", unix.LANDLOCK_ACCESS_FS_TRUNCATE, "MAKE_*|REMOVE_*|REFER", 0x3ff0, "RESOLVE_UNIX", unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX)
-	closeOnExec = oneOf("CLOEXEC", 1)
+	closeOnExec    = oneOf("CLOEXEC", 1)
+	namespaceFlags = bits("NEWNS", unix.CLONE_NEWNS, "NEWNET", unix.CLONE_NEWNET, "NEWIPC", unix.CLONE_NEWIPC,
+		"NEWUTS", unix.CLONE_NEWUTS, "NEWCGROUP", unix.CLONE_NEWCGROUP)
 )
 
 func landlockRule(o sys.Operand) string {
@@ -179,7 +181,7 @@ var signatures = map[uintptr]signature{
 	unix.SYS_SYMLINKAT: call("symlinkat", text, number, text),
 	unix.SYS_UMOUNT2:   call("umount2", text, bits("DETACH", unix.MNT_DETACH)),
 	unix.SYS_UNLINKAT:  call("unlinkat", number, text),
-	unix.SYS_UNSHARE:   call("unshare", bits("NEWCGROUP", unix.CLONE_NEWCGROUP)),
+	unix.SYS_UNSHARE:   call("unshare", namespaceFlags),
 	unix.SYS_WRITE:     call("write", number, text),
 }
 

@@ -1,6 +1,8 @@
 package linux
 
 import (
+	"errors"
+	"io"
 	"os"
 	"slices"
 	"sync"
@@ -39,14 +41,25 @@ type sentList struct {
 	*sys.Pending
 }
 
-// NewSandbox has a new init make the gateway's sockets.
+// Begin has a new init take the steps that need no plan. SetLockdown must come next.
+func Begin(init *pid1.Init, isolation Isolation) *Sandbox {
+	s := &Sandbox{Init: init, trapped: map[bool]*notify.Server{}}
+	bare := &Lockdown{Isolation: isolation, Host: Host{UID: os.Geteuid(), GID: os.Getegid()}, Plan: &mount.Plan{}}
+	b := bare.newBuilder(&sys.List{}, &backend.Command{}).add(withoutPlan)
+	s.sockets.first = sentList{b, s.Ask(child.Request{Op: child.Run, Flags: child.ExitOnFailure}, b.List)}
+	return s
+}
+
+// SetLockdown gives the sandbox its plan.
+func (s *Sandbox) SetLockdown(lockdown *Lockdown) {
+	s.Resource = pid1.MarkResource(lockdown.Plan.Nested)
+	s.lockdown = lockdown
+}
+
+// NewSandbox is Begin and SetLockdown.
 func NewSandbox(init *pid1.Init, lockdown *Lockdown) *Sandbox {
-	init.Resource = pid1.MarkResource(lockdown.Plan.Nested)
-	s := &Sandbox{Init: init, lockdown: lockdown, trapped: map[bool]*notify.Server{}}
-	if lockdown.Isolation != NoNamespaces {
-		b := lockdown.newBuilder(&sys.List{}, &backend.Command{}).add(firstOfAll)
-		s.sockets.first = sentList{b, s.Ask(child.Request{Op: child.Run}, b.List)}
-	}
+	s := Begin(init, lockdown.Isolation)
+	s.SetLockdown(lockdown)
 	return s
 }
 
@@ -76,6 +89,11 @@ func (s *Sandbox) AwaitLockdown() (Handles, error) {
 	sent, err := s.Await(s.setup.Pending)
 	b := s.setup.builder
 	s.setup = sentList{}
+	// If a step of the first list has failed, init has exited over that.
+	if early := s.sockets.firstError(); early != nil && !errors.Is(early, io.EOF) {
+		sent.Close()
+		return b.handles(nil), early
+	}
 	return b.handles(sent), err
 }
 
@@ -105,11 +123,13 @@ func fileOrNil(fd int, name string) *os.File {
 	return os.NewFile(uintptr(fd), name)
 }
 
-// socketSupply holds the sockets that init made first of all, until the gateway asks for them.
+// socketSupply holds the sockets that init made in its first list, until the gateway asks for them.
 type socketSupply struct {
 	mutex sync.Mutex
 	first sentList
 	spare []spareSocket
+	// err is that list's.
+	err error
 }
 
 type spareSocket struct {
@@ -122,7 +142,8 @@ func (s *socketSupply) take(kind socketKind) int {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.first.Pending != nil {
-		sent, _ := s.first.Wait() // after a failure, each is asked for again and fails by itself
+		var sent sys.Result
+		sent, s.err = s.first.Wait()
 		for i, socket := range s.first.gatewaySockets {
 			s.spare = append(s.spare, spareSocket{gatewaySockets[i], sent.FD(socket)})
 		}
@@ -135,6 +156,11 @@ func (s *socketSupply) take(kind socketKind) int {
 	fd := s.spare[i].fd
 	s.spare = slices.Delete(s.spare, i, i+1)
 	return fd
+}
+
+func (s *socketSupply) firstError() error {
+	s.take(socketKind{})
+	return s.err
 }
 
 func (s *socketSupply) close() {

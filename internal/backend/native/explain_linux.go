@@ -32,7 +32,8 @@ func explain(err error) error {
 func hostRemedy(failure *forkexec.Error) string {
 	refused := failure.Errno == unix.EPERM || failure.Errno == unix.EACCES
 	switch {
-	case failure.Trap == unix.SYS_CLONE && (refused || failure.Errno == unix.EINVAL || failure.Errno == unix.ENOSPC && hostcheck.NamespacesOff()):
+	case failure.Trap == unix.SYS_CLONE && refused,
+		makesNamespaces(failure) && (failure.Errno == unix.EINVAL || failure.Errno == unix.ENOSPC && hostcheck.NamespacesOff()):
 		return hostcheck.NamespaceRemedy()
 	case failure.Errno == unix.ENOSYS:
 		return "it needs Linux 5.12 or newer, and a container runtime that knows that kernel's calls"
@@ -44,9 +45,13 @@ func hostRemedy(failure *forkexec.Error) string {
 	return ""
 }
 
+func makesNamespaces(failure *forkexec.Error) bool {
+	return failure.Trap == unix.SYS_CLONE || failure.Trap == unix.SYS_UNSHARE
+}
+
 func runRemedy(failure *forkexec.Error) string {
 	switch {
-	case failure.Trap == unix.SYS_CLONE && failure.Errno == unix.ENOSPC:
+	case makesNamespaces(failure) && failure.Errno == unix.ENOSPC:
 		return "raise the sysctl user.max_user_namespaces and its kin, or end some sandboxes"
 	case failure.Trap == unix.SYS_CLONE && failure.Errno == unix.EAGAIN:
 		return "this user has too many processes: raise ulimit -u, or end some"

@@ -11,7 +11,9 @@ import (
 )
 
 // Full has a /proc of its own.
-var Full = &backend.Backend{Name: "native", Can: namespaces.Can, New: newFull, Losses: namespaces.Losses}
+var Full = &backend.Backend{
+	Name: "native", Can: namespaces.Can, New: newFull, Prefork: preforkFull, Losses: namespaces.Losses,
+}
 
 // Weak shows the outer /proc, for containers in which no other can be mounted.
 var Weak = &backend.Backend{Name: "native", Weak: true, Can: namespaces.Can, New: newWeak, Losses: weakLosses}

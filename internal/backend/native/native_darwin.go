@@ -2,4 +2,7 @@ package native
 
 import "github.com/carrel-sandbox/carrel/internal/backend"
 
-var newFull, newWeak func(*backend.Spec) (backend.Sandbox, error)
+var (
+	newFull, newWeak backend.Builder
+	preforkFull      func() (backend.Builder, func())
+)

@@ -1,6 +1,8 @@
 package native
 
 import (
+	"cmp"
+
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/backend/namespaces"
 	"github.com/carrel-sandbox/carrel/internal/linux"
@@ -8,23 +10,49 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
 )
 
-func newFull(spec *backend.Spec) (backend.Sandbox, error) { return newSandbox(spec, false) }
-func newWeak(spec *backend.Spec) (backend.Sandbox, error) { return newSandbox(spec, true) }
+func newFull(spec *backend.Spec) (backend.Sandbox, error) { return fork(false).build(spec) }
+func newWeak(spec *backend.Spec) (backend.Sandbox, error) { return fork(true).build(spec) }
 
-func newSandbox(spec *backend.Spec, outerProc bool) (backend.Sandbox, error) {
-	lockdown, err := namespaces.LockdownFor(spec, linux.Native)
-	if err != nil {
-		return nil, err
-	}
-	lockdown.Proc = mounts.ProcFor(outerProc)
+func preforkFull() (build backend.Builder, discard func()) {
+	f := fork(false)
+	return f.build, f.discard
+}
+
+// forked is an init that has no plan yet, or the failure to make one.
+type forked struct {
+	// base is nil after a failure, and once a sandbox has taken it over.
+	base      *linux.Sandbox
+	err       error
+	outerProc bool
+}
+
+func fork(outerProc bool) *forked {
 	init, err := pid1.Fork(linux.Namespaces)
 	if err != nil {
-		return nil, explain(err)
+		return &forked{err: explain(err)}
 	}
-	sandbox := namespaces.New(spec, linux.NewSandbox(init, lockdown), explain)
-	if err := sandbox.StartLockdown(); err != nil {
-		sandbox.Close()
+	return &forked{base: linux.Begin(init, linux.Native), outerProc: outerProc}
+}
+
+func (f *forked) build(spec *backend.Spec) (backend.Sandbox, error) {
+	defer f.discard()
+	lockdown, err := namespaces.LockdownFor(spec, linux.Native)
+	if err := cmp.Or(err, f.err); err != nil {
 		return nil, err
 	}
+	lockdown.Proc = mounts.ProcFor(f.outerProc)
+	f.base.SetLockdown(lockdown)
+	sandbox := namespaces.New(spec, f.base, explain)
+	if err := sandbox.StartLockdown(); err != nil {
+		return nil, err
+	}
+	f.base = nil
 	return sandbox, nil
+}
+
+func (f *forked) discard() {
+	if f.base != nil {
+		f.base.Close()
+		f.base = nil
+	}
 }

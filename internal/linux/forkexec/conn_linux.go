@@ -98,15 +98,17 @@ func (c *Conn) send(request child.Request, list *List, first []int) error {
 	if len(fds) > child.MaxPassed {
 		return fmt.Errorf("cannot pass %d descriptors to a sandbox; pass at most %d", len(fds)-1, child.MaxPassed-1)
 	}
-	program := list.encode()
-	request.Size = uint32(len(program))
+	parts, size := list.encode()
+	request.Size = uint32(size)
 	if err := c.socket.send(bytesOf(&request), fds); err != nil {
 		return err
 	}
-	for chunk := range slices.Chunk(program, child.ChunkSize) {
-		if err := c.socket.send(chunk, nil); err != nil {
-			c.Close() // the child would take the next request for the rest of this program
-			return err
+	for _, part := range parts {
+		for chunk := range slices.Chunk(part, child.ChunkSize) {
+			if err := c.socket.send(chunk, nil); err != nil {
+				c.Close() // the child would take the next request for the rest of this program
+				return err
+			}
 		}
 	}
 	return nil

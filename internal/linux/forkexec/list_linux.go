@@ -3,6 +3,7 @@ package forkexec
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"sort"
 	"syscall"
 	"unsafe"
@@ -131,15 +132,15 @@ func (l *List) Send(fd FD) {
 	l.Add(unix.SYS_SENDMSG, Supervisor, rightsMessage(fd, len(l.sent)), Int(0))
 }
 
-// encode returns the list as a program for package child.
-func (l *List) encode() []byte {
+// encode returns the parts of a program for package child. The calls are by far the largest, and are not copied.
+func (l *List) encode() (parts [3][]byte, size int) {
 	// An even number of slots keeps the data aligned.
 	slots := len(l.slots) + len(l.slots)%2
 	header := child.Header{Calls: uint32(len(l.calls)), Patches: uint32(len(l.patches)), Slots: uint32(slots)}
 	const closed = 0xff // four of these are -1
-	return bytes.Join([][]byte{
-		bytesOf(&header), bytesOfAll(l.calls), bytesOfAll(l.patches), bytes.Repeat([]byte{closed}, 4*slots), l.data,
-	}, nil)
+	rest := slices.Concat(bytesOfAll(l.patches), bytes.Repeat([]byte{closed}, 4*slots), l.data)
+	parts = [3][]byte{bytesOf(&header), bytesOfAll(l.calls), rest}
+	return parts, len(parts[0]) + len(parts[1]) + len(parts[2])
 }
 
 func bytesOfAll[T any](elements []T) []byte {
