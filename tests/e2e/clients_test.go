@@ -110,10 +110,7 @@ sys.stdin.read()`), port)
 func TestGitOverSSH(t *testing.T) {
 	w := newWorld(t)
 	sshd, keygen, port := program(t, "sshd"), program(t, "ssh-keygen"), w.freePort()
-	me, err := user.LookupId(strconv.Itoa(os.Getuid()))
-	if err != nil {
-		lacks(t, "an account for this user")
-	}
+	me := needsAccount(t)
 	if os.Getuid() == 0 {
 		w.folder("/run/sshd")
 	}
@@ -186,4 +183,14 @@ func TestAllTrafficThroughMitmproxy(t *testing.T) {
 			contains(t, w.run(flags, program(t, "curl"), "-sS", "--noproxy", exempt, url).succeeds().stdout, "seen ")
 		}
 	}
+}
+
+// needsAccount is for OpenSSH's programs, which refuse a user without one.
+func needsAccount(t *testing.T) *user.User {
+	t.Helper()
+	me, err := user.LookupId(strconv.Itoa(os.Getuid()))
+	if err != nil {
+		lacks(t, "an account for this user")
+	}
+	return me
 }

@@ -151,7 +151,10 @@ func TestTheGuardCannotBeShakenOff(t *testing.T) {
 	flags := w.profile("log: %s\nfilesystem: {write: [.], deny_read: [secret]}", log)
 	agent := w.startProbe(flags, "rename "+w.home+"/agents "+w.home+"/moved", "chmod .. 0", "wait", "read secret").expect("EBUSY", "ok", "waiting")
 	check(t, os.Rename(w.file("../new", "new"), secret))
-	w.eventually("the guard act", func() bool { return strings.Contains(w.contents(log), `"verdict":"deny"`) })
+	w.eventually("the guard act", func() bool {
+		// For an ordinary user the remount fails, which ends the run.
+		return strings.Contains(w.contents(log), `"kind":"protect"`) || strings.Contains(w.contents(log), `"kind":"exit"`)
+	})
 	if os.Getuid() == 0 {
 		agent.proceed().expect(denied)
 	} else {

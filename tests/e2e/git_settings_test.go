@@ -109,6 +109,7 @@ func TestGitConfigMergesAcrossProfiles(t *testing.T) {
 
 func TestGitSignsThroughAGrantedSSHAgent(t *testing.T) {
 	w := gitWorld(t)
+	needsAccount(t)
 	socket := w.path("../agent")
 	w.env = append(w.env, "SSH_AUTH_SOCK="+socket)
 	w.start(w.host(program(t, "ssh-agent"), "-D", "-a", socket)).line()

@@ -277,7 +277,7 @@ func TestServeHasTerminalsSignalsAndCancellation(t *testing.T) {
 
 	request := c.post("process.run", object{"sandbox": id, "command": "echo $$ > new; mv new pid; exec sleep 600"})
 	w.eventually("the command", func() bool { return w.exists("pid") })
-	alive := object{"sandbox": id, "command": "ps -p $(cat pid) > /dev/null"}
+	alive := object{"sandbox": id, "command": "kill -0 $(cat pid) 2> /dev/null"}
 	c.runs("process.run", alive, 0, "")
 	c.call("request.cancel", object{"id": request}, nil)
 	if m := c.answer(request); m.Error == nil || m.Error.Data.Kind != "cancelled" {
@@ -293,7 +293,8 @@ func TestServeHasTerminalsSignalsAndCancellation(t *testing.T) {
 func TestServeMovesFiles(t *testing.T) {
 	w := newWorld(t)
 	c := w.serve()
-	id := c.startSandbox(nil)
+	docs := w.folder("../docs")
+	id := c.startSandbox(object{"profile": object{"filesystem": object{"write": []string{"."}, "read": []string{docs}}}})
 	at := func(path string) object { return object{"sandbox": id, "path": path} }
 	data := make([]byte, 100_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
@@ -325,7 +326,7 @@ func TestServeMovesFiles(t *testing.T) {
 
 	hidden := c.fails("file.read", at(w.file("../secret", "theirs")), "file").Error.Data
 	contains(t, hidden.Errno+" "+hidden.Remedy, absent, "filesystem.read")
-	contains(t, c.fails("file.write", with(at("/usr/new"), "text", "x"), "file").Error.Data.Errno, readOnly)
+	contains(t, c.fails("file.write", with(at(docs+"/new"), "text", "x"), "file").Error.Data.Errno, readOnly)
 }
 
 func TestAShellKeepsItsState(t *testing.T) {

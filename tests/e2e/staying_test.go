@@ -69,13 +69,14 @@ func TestCommandsShareASandbox(t *testing.T) {
 	w := newWorld(t)
 	w.env = append(w.env, "AT_START=start")
 	secret := w.file("../secret", "theirs")
-	s := w.stay("--env", "AT_START")
+	docs := w.folder("../docs")
+	s := w.stay("--env", "AT_START", "--read", docs)
 	if listed := w.agents(s.name); len(listed) != 1 || listed[0].Run != s.id {
 		t.Fatalf("start printed %q, and ps lists %v", s.id, listed)
 	}
 	s.exec("-c", `echo kept > "$TMPDIR/note"; printf '#!/bin/sh\necho own\n' > "$TMPDIR/tool"`).want(0, "")
 	s.exec("-c", `cat "$TMPDIR/note"`).want(0, "kept\n")
-	s.exec(probe(), "read "+secret, "write /usr/new").want(0, absent+"\n"+readOnly+"\n")
+	s.exec(probe(), "read "+secret, "write "+docs+"/new").want(0, absent+"\n"+readOnly+"\n")
 
 	temporary := strings.TrimSpace(s.exec("-c", `echo "$TMPDIR"`).stdout)
 	s.exec("--cwd", temporary, "./tool").want(126, "").says("cannot execute")
@@ -199,7 +200,8 @@ func TestStartRefusesAsRunDoesAndCreatesItsWorkdir(t *testing.T) {
 }
 
 func TestStopByLabelAndWhenIdle(t *testing.T) {
-	w := newWorld(t)
+	// Other tests stop their supervisors, whose labels then cannot be asked for.
+	w := newSerialWorld(t)
 	team := "team=" + newName()
 	first, second := w.stay("--label", team, "--label", "role=a"), w.stay("--label", team, "--label", "role=b")
 	first.exec("-c", `(trap 'echo > asked; exit' TERM; echo > ready; while :; do sleep 0.01; done) >/dev/null 2>&1 &`)
