@@ -153,7 +153,7 @@ func (c *call) start(ctx context.Context) error {
 		timer := time.AfterFunc(c.request.timeout, func() { c.kill(limitReached(ReasonTime)) })
 		c.stopKillers = append(c.stopKillers, timer.Stop)
 	}
-	err := c.Process.Start()
+	err := c.Start()
 	if errors.Is(err, backend.ErrDead) {
 		err = errEnded
 	}
@@ -176,7 +176,7 @@ func (c *call) kill(cause error) {
 	defer c.killing.Unlock()
 	if !c.exited && c.killedFor == nil {
 		c.killedFor = cause
-		c.killErr = c.Process.Kill()
+		c.killErr = c.Kill()
 	}
 }
 
@@ -207,7 +207,7 @@ func (c *call) close() {
 		stop()
 	}
 	if c.Process != nil {
-		c.Process.Close()
+		c.Close()
 	}
 	c.done()
 	c.release()

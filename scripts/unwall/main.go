@@ -75,8 +75,11 @@ func (w wall) takeOut(tools string) error {
 	switch {
 	case strings.Contains(string(output), "--- FAIL: "+startsAtAll):
 		return fmt.Errorf("no sandbox starts without it, which proves nothing: %s", output)
-	case strings.Contains(string(output), "running tests:\n\t\t"+w.test): // it hangs, as without a limit on time
-	case !strings.Contains(string(output), "--- FAIL: "+w.test):
+	case strings.Contains(string(output), "--- FAIL: "+w.test):
+	case strings.Contains(string(output), "running tests:\n\t\t"+w.test):
+		// That is right for a wall such as the limit on time, but a busy machine can cause it too.
+		fmt.Printf("%-50s makes its test hang\n", w.name)
+	default:
 		return fmt.Errorf("%s passes without it", w.test)
 	}
 	return nil

@@ -25,6 +25,8 @@ const (
 	inner        = "TestWallsHoldAgainstInnerNamespaces"
 	inRAM        = "TestLimitOnMemoryCountsEveryFolderThatIsKeptInIt"
 	decide       = "filter/decide.go"
+	fileCalls    = "internal/linux/files_linux.go"
+	plantedLink  = "TestAPlantedLinkLeadsCpNowhereNew"
 	table        = "TestTheTableOfGuaranteesIsTrue"
 	nothing      = "unix.SYS_GETPID"
 )
@@ -50,8 +52,9 @@ const (
 )
 
 var walls = []wall{
-	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", namespaces, "unix.CLONE_NEWIPC | ", ""},
-	{"the cgroup namespace", "native", "TestEveryNamespaceIsNew", namespaces, "unix.SYS_UNSHARE", nothing},
+	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", namespaces, "|unix.CLONE_NEWIPC", ""},
+	{"the uts namespace", "native", "TestEveryNamespaceIsNew", namespaces, "|unix.CLONE_NEWUTS", ""},
+	{"the cgroup namespace", "native", "TestEveryNamespaceIsNew", namespaces, "sys.Int(unix.CLONE_NEWCGROUP)", "sys.Int(0)"},
 	{"room for the supervisors' threads", "native", "TestAForkLoopLeavesRoomForSupervisors",
 		"internal/linux/forkexec/child/spare_linux.go", "min(limit/4, 1024)", "0"},
 	{"a share of the user's allowances", "native", "TestAnAgentWithLimitsTakesOnlyItsShare",
@@ -77,6 +80,12 @@ var walls = []wall{
 	{"the root is read-only", "native", "TestUngrantedWritesFail", tree, "t.restrict(t.root, readOnly, 0)", ""},
 	{"pinned folders", "native", "TestADeniedFileStaysDenied", tree, "len(step.Pinned) > 0", "false"},
 	{"/proc is sealed for root", "native", "TestTheKernelsSettingsAreOutOfReach", "internal/linux/hostcheck/hostcheck.go", "return true, ", "return false, "},
+	{"exec: only pipes cross", "native", "TestAResidentGetsNothingFromExecOrCp", "internal/cli/exec.go", "OnlyPipes: true", "Passable: func(string) bool { return true }"},
+	{"exec: a call's whole tree is killed", "native", "TestKillingACallEndsItsWholeTreeAndNothingElse", "internal/linux/pid1/marks_linux.go", "if len(killed) == 0 {", "if true {"},
+	{"exec: init keeps no folder of bubblewrap's", "bwrap", "TestAWorkingDirectoryCannotLeadOutThroughInitsDescriptors", "internal/backend/bwrap/init_linux.go", "err := closeInherited()", "err := error(nil)"},
+	{"cp: no link of /proc is followed", "native", plantedLink, fileCalls, "unix.RESOLVE_NO_MAGICLINKS", "0"},
+	{"cp: no file of /proc is opened", "native", plantedLink, fileCalls, "err == nil && isInProc(file)", "false"},
+	{"cp: no link in the destination is entered", "native", plantedLink, "internal/supervisor/files/out.go", "err != nil || !info.IsDir()", "err != nil || info == nil"},
 	{"denials are mounted again", "native", "TestADenialIsLaidAgain", inNamespaces, "len(s.spec.Plan.Guards) == 0", "true"},
 	{"planted links are refused", "native", "TestAPlantedSymlinkGrantsNothing", "mount/resolve.go", "m.globbedLink || r.plantable(m.links) != nil", "m.globbedLink"},
 	{"the environment is a list", "native", "TestTheCallersTokenIsInNoProcess", "internal/policy/environ/environ.go", `strings.HasPrefix(name, "LC_")`, "true"},

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,6 +15,7 @@ type Socket struct{ *os.File }
 
 // NewSocket returns the parent's end, and the child's, which blocks.
 func NewSocket() (Socket, int, error) {
+	startPoller()
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return Socket{}, -1, os.NewSyscallError("socketpair", err)
@@ -25,6 +28,10 @@ func NewSocket() (Socket, int, error) {
 	}
 	return Socket{os.NewFile(uintptr(ends[0]), "socket to a child")}, ends[1], nil
 }
+
+// startPoller has Go open its poller's descriptors, as any timer does. If the
+// socket pair took the last free ones first, the runtime would crash over that.
+var startPoller = sync.OnceFunc(func() { time.AfterFunc(time.Hour, func() {}).Stop() })
 
 func (s Socket) send(message []byte, fds []int) error {
 	var rights []byte

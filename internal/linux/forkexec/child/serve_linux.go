@@ -65,7 +65,7 @@ func Serve(requests, events, childSignals int) {
 	for {
 		preparePoll()
 		_, err := unix.Poll(self.polled[:], -1)
-		if err != nil && err != unix.EINTR { //nolint:errorlint // it is a bare Errno
+		if err != nil && err != unix.EINTR {
 			self.ending = exiting
 		}
 		serve(true)
