@@ -108,6 +108,7 @@ func (m *mainCommand) start(s *Sandbox) error {
 		return program.Lookup{Policy: s.now()}.ExplainExec(m.program, refused.Errno)
 	}
 	if err == nil {
+		m.job.Brokered, _ = s.walls.box.(backend.Brokered)
 		m.stdio.Start()
 	}
 	return err

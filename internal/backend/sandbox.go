@@ -44,6 +44,12 @@ type Sandbox interface {
 	Close() syscall.Rusage
 }
 
+// Brokered is a Sandbox whose processes can do little while the supervisor is stopped.
+type Brokered interface {
+	// NeedsSupervisor reports whether any of them still runs.
+	NeedsSupervisor() bool
+}
+
 // Files reaches the sandbox's files as a command would, with a command's rights. Paths are absolute.
 type Files interface {
 	// Open takes the flags of open(2). It never waits for a FIFO, and follows no link in /proc.

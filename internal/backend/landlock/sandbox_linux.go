@@ -97,7 +97,8 @@ func (s *sandbox) Ready() (backend.Handles, error) {
 		return backend.Handles{}, err
 	}
 	s.broker = broker.New(broker.Config{
-		Gateway: s.spec.Gateway, Ruleset: sent.Ruleset, Run: s.spec.Run, Reachable: s.isReachable, Writable: s.isWritable,
+		Gateway: s.spec.Gateway, Ruleset: sent.Ruleset, Run: s.spec.Run, Init: s.Pid(),
+		Reachable: s.isReachable, Writable: s.isWritable,
 	})
 	return backend.Handles{Init: s.Pid()}, s.spec.Gateway.Publish(s.broker.DialInside)
 }
@@ -124,6 +125,8 @@ func (s *sandbox) handlers(observed bool) notify.Handlers {
 	handlers.Add(s.killAcrossCommands, unix.SYS_KILL)
 	return handlers
 }
+
+func (s *sandbox) NeedsSupervisor() bool { return s.broker.HasCallers() }
 
 func (*sandbox) Mount(*mount.Addition) error { return errors.ErrUnsupported }
 

@@ -28,6 +28,8 @@ var forwarded = map[syscall.Signal]backend.Scope{
 type Job struct {
 	// Ignored are the signals that the command is to ignore, as the caller does.
 	Ignored []syscall.Signal
+	// Brokered is the sandbox, if it is of that kind. Set it before Wait.
+	Brokered backend.Brokered
 
 	// terminal may be nil.
 	terminal *tty.Terminal
@@ -145,7 +147,12 @@ func (j *Job) followStop(number syscall.Signal, outdated func() bool) {
 		return
 	}
 	// With no one watching, a command could stop its guard and wake itself by a timer.
-	if j.signals == nil || j.guarded.Load() && j.terminal == nil && !j.askedToStop {
+	unwatched := j.terminal == nil && !j.askedToStop
+	if j.signals == nil || unwatched && j.guarded.Load() {
+		return
+	}
+	// A process that is to continue the command would wait for this one for ever.
+	if unwatched && j.Brokered != nil && j.Brokered.NeedsSupervisor() {
 		return
 	}
 	j.askedToStop = false

@@ -14,8 +14,9 @@ type Config struct {
 	Gateway *filter.Gateway
 	// Ruleset is the commands' Landlock ruleset. The broker takes it over.
 	Ruleset int
-	// Run is the run's id.
-	Run string
+	// Run is the run's id, and Init the pid from which all of its processes descend.
+	Run  string
+	Init int
 	// Reachable reports whether the command may connect to the host's socket at a canonical path.
 	Reachable func(path string) bool
 	// Writable reports whether the command may write at a canonical path.
@@ -25,6 +26,7 @@ type Config struct {
 // Broker serves all commands of one sandbox.
 type Broker struct {
 	Config
+	holders holders
 	sockets socketTable
 	ports   *ownPorts
 	bound   recent[boundSocket, struct{}]
@@ -34,7 +36,9 @@ type Broker struct {
 }
 
 // New returns a broker.
-func New(config Config) *Broker { return &Broker{Config: config, ports: newOwnPorts()} }
+func New(config Config) *Broker {
+	return &Broker{Config: config, holders: holders{init: config.Init}, ports: newOwnPorts()}
+}
 
 // Register adds the handlers for the calls that seccomp.Brokered traps, except kill.
 func (b *Broker) Register(handlers notify.Handlers) {
