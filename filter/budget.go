@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"io"
 	"math"
 	"sync"
 	"syscall"
@@ -23,11 +22,8 @@ type pool struct {
 	items int
 }
 
-// The last eighth is left for starting sandboxes, and for the program's own files.
-var (
-	connectionPool = pool{eighths: 6, cost: 2, minimum: 32}
-	listenerPool   = pool{eighths: 1, cost: 1, minimum: 24}
-)
+// On Linux, listenerPool takes another eighth. The last is left for starting sandboxes, and for the program's files.
+var connectionPool = pool{eighths: 6, cost: 2, minimum: 32}
 
 // A budget is what one gateway has of a pool. Its count is guarded by the pool's mutex.
 type budget struct {
@@ -120,15 +116,4 @@ func (c *clients) release(client *stream.Stream) {
 	defer c.mutex.Unlock()
 	delete(c.open, client)
 	c.add(-1)
-}
-
-// countedListener gives its place in a budget back when it is closed.
-type countedListener struct {
-	io.Closer
-	budget *budget
-}
-
-func (l countedListener) Close() error {
-	defer l.budget.add(-1)
-	return l.Closer.Close()
 }

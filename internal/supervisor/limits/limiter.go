@@ -178,13 +178,6 @@ func (l *Limiter) Ended(command uint64) *Violation {
 	return cmp.Or(violation, l.violation)
 }
 
-func (l *Limiter) isRunning(command uint64) bool {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	_, isRunning := l.running[command]
-	return isRunning
-}
-
 // Stop ends the polling when the sandbox ends, and returns the violation that ended it, if one did.
 // It must come before init is reaped, while init's pid is still its own.
 func (l *Limiter) Stop() *Violation {

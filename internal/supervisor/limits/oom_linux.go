@@ -91,3 +91,10 @@ func (l *Limiter) listenForOOM() {
 		}
 	})
 }
+
+func (l *Limiter) isRunning(command uint64) bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	_, isRunning := l.running[command]
+	return isRunning
+}

@@ -38,7 +38,7 @@ func (d *Draft) size(copied int64) int64 {
 func freeSpace(path string) int64 {
 	var stat unix.Statfs_t
 	_ = unix.Statfs(path, &stat)                 // the walks go on all the same
-	return int64(stat.Bfree) * int64(stat.Bsize) //nolint:unconvert // it is narrower on macOS
+	return int64(stat.Bfree) * int64(stat.Bsize) //nolint:unconvert,nolintlint // it is narrower on macOS
 }
 
 // Poll calls exceeded, once, if the draft outgrows its limit before it is closed.

@@ -43,7 +43,7 @@ type Info struct {
 func infoOf(stat *unix.Stat_t) Info {
 	info := Info{
 		Kind:       Special,
-		Mode:       uint32(stat.Mode) & 0o7777, //nolint:unconvert // it is narrower on macOS
+		Mode:       uint32(stat.Mode) & 0o7777, //nolint:unconvert,nolintlint // it is narrower on macOS
 		Stamp:      Stamp{Inode: stat.Ino, Size: stat.Size, Modified: stat.Mtim.Nano(), Changed: stat.Ctim.Nano()},
 		Space:      stat.Blocks * 512,
 		Owner:      int(stat.Uid),
