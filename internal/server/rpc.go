@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -107,6 +108,10 @@ func fileError(err error) error {
 
 // parseRequest returns as much of a bad request as it could read, for its id.
 func parseRequest(message []byte) (request, error) {
+	// The decoder would put U+FFFD in place of such bytes, in a path or a file's text.
+	if !utf8.Valid(message) {
+		return request{}, &rpcError{Code: codeParse, Message: "the line is not UTF-8; send other bytes as base64, in data"}
+	}
 	var r request
 	if rest, data, found := cutData(message); found && json.Unmarshal(rest, &r) == nil && hasDataMarker(r.Params) {
 		r.data = data
