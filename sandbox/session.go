@@ -27,7 +27,7 @@ func (s *Sandbox) serveSession(conn *net.UnixConn) {
 	case request.Exec != nil:
 		s.serveExec(channel, request.Exec)
 	case request.Files:
-		channel.ServeFiles(insideFiles{s})
+		channel.ServeFiles(insideFiles{s}, func(path string) (string, error) { return s.now().Files.Outside(path) })
 	}
 }
 

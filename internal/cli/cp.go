@@ -45,7 +45,7 @@ func copyFiles(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	copier := files.Copier{Sandbox: inside, Skipped: func(path string) {
+	copier := files.Copier{Sandbox: inside, Outside: channel.Outside, Skipped: func(path string) {
 		say("skipped " + path + ", which is no file, folder or symlink")
 	}}
 	const streamMode = 0o644

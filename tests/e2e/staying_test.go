@@ -239,3 +239,22 @@ func TestCopyingInAndOut(t *testing.T) {
 	w.carrel("cp", "shared", s.name+":/usr/new").want(125, "").says("filesystem.write")
 	w.carrel("cp", "a", "b").want(125, "").says("NAME:PATH")
 }
+
+func TestCpFollowsNoLinkThatTheSandboxCouldHavePlanted(t *testing.T) {
+	w := newWorld(t)
+	key := w.file("../keys/key", "private")
+	s := w.stay()
+	s.exec("sh", "-ec", "ln -s ../keys out; ln -s ../keys/key input; echo planted > ~/key").want(0, "")
+	for _, args := range [][]string{
+		{s.name + ":~/key", "out"}, {s.name + ":~/key", "out/key"},
+		{"input", s.name + ":~/copy"}, {"out/key", s.name + ":~/copy"},
+	} {
+		w.carrel(append([]string{"cp"}, args...)...).want(125, "").says("could have planted the symlink")
+	}
+	contains(t, w.contents(key), "private")
+
+	w.link("../own", "keys")
+	w.carrel("cp", "../own/key", s.name+":~/copy").want(0, "")
+	w.carrel("cp", s.name+":~/key", "../own").want(0, "")
+	contains(t, w.contents(key), "planted")
+}

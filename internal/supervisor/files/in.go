@@ -23,7 +23,7 @@ func (c Copier) FromStream(from io.Reader, destination string, mode fs.FileMode)
 
 // In copies a path of the host's to the sandbox: into destination if that is a folder, and else to it.
 func (c Copier) In(source, destination string) error {
-	file, err := os.OpenFile(source, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	file, err := c.openHost(source)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ const maxDepth = 256
 // bits are kept, less the umask. Symlinks within a folder are copied as symlinks.
 type Copier struct {
 	Sandbox backend.Files
+	// Outside makes an absolute path of the host's canonical, and fails at a symlink that the sandbox could have made.
+	Outside func(path string) (string, error)
 	// Skipped hears of each FIFO, socket or device within a folder.
 	Skipped func(path string)
 }
@@ -64,7 +66,7 @@ func (c Copier) Out(source, destination string) error {
 		folder, name = filepath.Split(strings.TrimRight(destination, "/"))
 	}
 	// Every name is made by descriptor beneath this root, which no symlink can lead out of.
-	root, err := os.OpenRoot(cmp.Or(folder, "."))
+	root, err := c.openHostRoot(cmp.Or(folder, "."))
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ const (
 	symlink
 	removeFile
 	removeFolder
+	outside
 )
 
 type fileCall struct {
@@ -35,14 +36,14 @@ type fileReply struct {
 	Target Text          `json:",omitempty"`
 }
 
-// ServeFiles answers the calls of a Files client until it is gone.
-func (c *Channel) ServeFiles(inside backend.Files) {
+// ServeFiles answers the calls of a Files client until it is gone. canonical answers Channel.Outside.
+func (c *Channel) ServeFiles(inside backend.Files, canonical func(hostPath string) (string, error)) {
 	for {
 		var call fileCall
 		if c.receive(&call) != nil {
 			return
 		}
-		reply, file, err := call.make(inside)
+		reply, file, err := call.make(inside, canonical)
 		if err != nil {
 			reply.Error = Text(err.Error())
 			reply.Errno, _ = errors.AsType[syscall.Errno](err)
@@ -57,7 +58,9 @@ func (c *Channel) ServeFiles(inside backend.Files) {
 	}
 }
 
-func (call fileCall) make(inside backend.Files) (reply fileReply, file *os.File, err error) {
+func (call fileCall) make(
+	inside backend.Files, canonical func(string) (string, error),
+) (reply fileReply, file *os.File, err error) {
 	path := string(call.Path)
 	switch call.Op {
 	case open:
@@ -72,6 +75,9 @@ func (call fileCall) make(inside backend.Files) (reply fileReply, file *os.File,
 		err = inside.Symlink(string(call.Target), path)
 	case removeFile, removeFolder:
 		err = inside.Remove(path, call.Op == removeFolder)
+	case outside:
+		path, err = canonical(path)
+		reply.Target = Text(path)
 	default:
 		err = errors.ErrUnsupported
 	}
@@ -80,6 +86,13 @@ func (call fileCall) make(inside backend.Files) (reply fileReply, file *os.File,
 
 // Files starts a session of file calls. The result is for one goroutine.
 func (c *Channel) Files() (backend.Files, error) { return files{c}, c.send(Request{Files: true}) }
+
+// Outside returns the canonical form of an absolute path of the host's, unless the sandbox could have planted a
+// symlink in it. It is for a session of file calls.
+func (c *Channel) Outside(path string) (string, error) {
+	reply, err := files{c}.call(fileCall{Op: outside, Path: Text(path)})
+	return string(reply.Target), err
+}
 
 type files struct{ *Channel }
 
