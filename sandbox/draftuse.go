@@ -54,6 +54,9 @@ func (s *Sandbox) takeDrafts(b *backend.Backend) (*usedDrafts, error) {
 			return nil, err
 		}
 		used.uses = append(used.uses, use)
+		if use.Warning != "" {
+			s.warn(use.Warning)
+		}
 	}
 	p = policyOn(b, p)
 	s.policy.Store(p)
@@ -61,6 +64,16 @@ func (s *Sandbox) takeDrafts(b *backend.Backend) (*usedDrafts, error) {
 		s.main.program = p.InCopy(s.main.program)
 	}
 	return used, nil
+}
+
+// noteInit takes the pid of the sandbox's init, or 0.
+func (d *usedDrafts) noteInit(pid int) {
+	if d == nil {
+		return
+	}
+	for _, use := range d.uses {
+		use.NoteInit(pid)
+	}
 }
 
 // start polls the drafts' sizes.

@@ -110,7 +110,11 @@ func (s *Sandbox) grantPath(path string, write bool) error {
 	if !filepath.IsAbs(path) || strings.ContainsRune(path, 0) {
 		return origin.Errorf("%q is not an absolute path", path)
 	}
-	next, addition, err := s.now().WithPath(profiles.Path{Path: path, Origin: origin}, write)
+	grant := profiles.Path{Path: path, Origin: origin}
+	next, addition, err := s.now().WithPath(grant, write)
+	if err == nil && addition != nil && createStores(s.walls.backend, addition.Tree) {
+		next, addition, err = s.now().WithPath(grant, write)
+	}
 	if err != nil {
 		return err
 	}

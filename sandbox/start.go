@@ -38,6 +38,9 @@ func (s *Sandbox) launch() error {
 	defer discard()
 	choices[0] = preforked
 	p, err := s.config.resolve(choices[0])
+	if err == nil && createStores(choices[0], p.Plan) {
+		p, err = s.config.resolve(choices[0])
+	}
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
+	"github.com/carrel-sandbox/carrel/internal/workspace/draft"
 	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/internal/workspace/protected"
 	"github.com/carrel-sandbox/carrel/mount"
@@ -31,6 +32,8 @@ type walls struct {
 	tracer  *tracer
 	limiter *limits.Limiter
 	drafts  *usedDrafts
+	// reach keeps the first draft from being made where this sandbox could get at it.
+	reach   draft.Reach
 	watches []*protected.Watch
 	denials []*protected.Denials
 	began   time.Time
@@ -57,6 +60,7 @@ func (s *Sandbox) build(b *backend.Backend) error {
 		return err
 	}
 	s.walls = w
+	drafts.noteInit(w.handles.Init)
 	s.warn(w.git.warnings...)
 	return nil
 }
@@ -78,6 +82,10 @@ func (s *Sandbox) raise(w *walls) (err error) {
 	}
 
 	spec := specFor(w.backend, p, s.id, loopback)
+	w.reach, err = declareReach(w.backend, spec)
+	if err != nil {
+		return err
+	}
 	w.git = sealGitFolders(w.backend, p, spec)
 	w.site = siteFor(p, spec)
 	w.tracer = newTracer(s, spec, w.git)
@@ -160,6 +168,7 @@ func (w *walls) close() (discarded []string, usage syscall.Rusage, err error) {
 	// Again, since a command that has killed init can have outlived it until its cgroup was removed.
 	err = cmp.Or(w.removeScratch(), err)
 	w.drafts.close()
+	w.reach.Close()
 	closing.Wait()
 	w.tracer.close()
 	for _, watch := range w.watches {

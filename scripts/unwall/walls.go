@@ -44,6 +44,7 @@ const (
 
 const (
 	gitdir      = "internal/linux/gitdir/"
+	firstDraft  = "TestASandboxThatBeganBeforeTheFirstDraftCannotReachIt"
 	race        = "TestAHostileLoopWinsNoRaceAgainstTheHostsGit"
 	untrapped   = "TestAWriteThatIsNotTrappedFailsInAGitFolder"
 	obeyed      = "TestWhatTheHostsGitObeysCannotBeWritten"
@@ -199,6 +200,11 @@ var walls = []wall{
 	{"the log: not reopened where the agent writes", "native", "TestALogInAWritableFolderIsNotReopened", "sandbox/events.go", "p.Files.BeneathWriteGrant(filepath.Dir(p.Log))", "filepath.Dir(p.Log) == \"\""},
 
 	{"draft: the store is hidden", "native", "TestNoSandboxCanReadAnothersDraft", "mount/draft.go", "range d.Stores {", "range d.Stores[:0] {"},
+	{"draft: the store is made to be hidden", "native", firstDraft, "sandbox/draftstore.go", "!b.Can.Mount", "true"},
+	{"draft: none is made within reach", "landlock", firstDraft, "internal/workspace/draft/reach.go", "isMarked(folder)", "false"},
+	{"draft: no write grant above any", "landlock", firstDraft, "sandbox/draftstore.go", "!draft.Store(store.Path).IsEmpty()", "false"},
+	{"control: the peer's uid", "native", "TestTheControlSocketIsOneUsers", "internal/supervisor/control/protocol.go", "uid != os.Geteuid()", "uid < 0 && os.Geteuid() < 0"},
+	{"cp: planted links on the host", "native", "TestCpFollowsNoLinkThatTheSandboxCouldHavePlanted", "internal/supervisor/files/host.go", "c.Outside(absolute)", "filepath.EvalSymlinks(absolute)"},
 	{"draft: write grants within", "native", "TestAWriteGrantInADraftIsPartOfIt", "mount/draft.go", "fsutil.Within(m.path, draft.path)", "m.path == draft.path"},
 	{"draft: denied paths are absent", "native", "TestDeniedPathsAreAbsentInADraftAndNeverApplied", "internal/workspace/draft/mask.go", "range d.rules.Hidden {", "range d.rules.Hidden[:0] {"},
 	{"draft: one run at a time", "native", "TestCheckpointsRollbackAndFork", "internal/workspace/draft/lock.go", "return errors.Is(err, unix.EWOULDBLOCK)", "return false"},

@@ -313,6 +313,48 @@ func TestNoSandboxCanReadAnothersDraft(t *testing.T) {
 	}
 }
 
+func TestASandboxThatBeganBeforeTheFirstDraftCannotReachIt(t *testing.T) {
+	for _, grant := range []string{"--read", "--write"} {
+		t.Run(grant[2:], func(t *testing.T) {
+			w := newWorld(t)
+			w.file("../home/notes", "granted\n")
+			wide := []string{grant, w.home}
+			// It holds on to the store as soon as it can.
+			const pry = `cd $0; cat notes; until test -e go; do cd .local/state/carrel/drafts/* && break; done 2>/dev/null
+			read _; cat */current/files/work 2>/dev/null; true`
+			early := w.start(w.command(wide, "sh", "-c", pry, w.home)).expect("granted")
+			d := w.draft()
+			if mounts.present() {
+				w.probesOutside(steps{"stat " + w.home + "/.local/state/carrel/drafts", "ok"})
+				d.sh("echo private >work")
+			} else {
+				w.refuses(d.flags, "a running sandbox is granted "+w.home, "XDG_STATE_HOME")
+			}
+			w.file("../home/go", "")
+			early.send("\n").end().want(0, "")
+
+			d.sh("echo private >work")
+			w.prints("cat ../home/.local/state/carrel/drafts/*/*/current/files/work", "private\n")
+			if !mounts.present() && grant == "--write" {
+				w.refuses(wide, "cannot hide the drafts", "carrel discard")
+			}
+			d.carrel("discard").succeeds()
+			w.run(wide, "true").succeeds()
+		})
+	}
+}
+
+func TestALaterGrantAboveTheDraftsHidesThemBeforeThereAreAny(t *testing.T) {
+	w := newWorld(t)
+	w.needs(mounts)
+	w.file("../home/.local/notes", "granted\n")
+	s := w.stay()
+	w.carrel("grant", s.name, "--read", w.home+"/.local").succeeds()
+	w.probesOutside(steps{"stat " + w.home + "/.local/state/carrel/drafts", "ok"})
+	w.draft().sh("echo private >work")
+	s.exec("-c", "cd ~/.local; cat notes state/carrel/drafts/*/*/current/files/work").want(1, "granted\n")
+}
+
 func TestAWriteGrantInADraftIsPartOfIt(t *testing.T) {
 	w := newWorld(t)
 	w.sh("mkdir out; echo old >file")

@@ -13,6 +13,7 @@
 //	.journal.json        an apply that may be half done; .applied.json is one that only needs tidying
 //	NAME/draft.json      the format's version, the folder, and the last run's rules
 //	NAME/in-use          locked by the run that has the draft
+//	NAME/holder          that run's init, which outlives the lock for a moment if the supervisor is killed
 //	NAME/mask, work      the overlay's middle layer and its work folder
 //	NAME/current/        files/ and what is known of them: records.json, state.json and since
 //	NAME/checkpoints/TAG a copy of current

@@ -23,10 +23,10 @@ func (t *text) UnmarshalText(escaped []byte) error {
 	return err
 }
 
-// readJSON leaves into alone if there is no such file.
+// readJSON leaves into alone if there is no such file. A crash of the machine can leave a new one empty.
 func readJSON(path string, into any) error {
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
 		return nil
 	} else if err != nil {
 		return err

@@ -87,6 +87,7 @@ func (d *Draft) inUse() bool {
 	unlock, err := lockPath(d.path+"/in-use", ifFree)
 	if err == nil {
 		unlock()
+		return d.lastHolder().outlivesWait()
 	}
 	return errors.Is(err, unix.EWOULDBLOCK)
 }

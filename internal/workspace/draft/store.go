@@ -121,6 +121,12 @@ func (d *Draft) describe(path string) error {
 // List returns every draft, by name and then by folder.
 func (s Store) List() ([]*Draft, error) { return s.named("[^.]*") }
 
+// IsEmpty reports whether the store has no draft.
+func (s Store) IsEmpty() bool {
+	groups, _ := os.ReadDir(string(s)) // what cannot be listed cannot be reached either
+	return !slices.ContainsFunc(groups, func(g fs.DirEntry) bool { return len(group(string(s)+"/"+g.Name()).drafts()) > 0 })
+}
+
 func (s Store) named(glob string) ([]*Draft, error) {
 	paths, err := filepath.Glob(fsutil.EscapeGlob(string(s)) + "/*/" + glob)
 	if err != nil {

@@ -49,6 +49,9 @@ func (e KindError) Error() string { return e.Cause.Error() + "; " + e.Remedy }
 
 // Use is a run's hold on a draft. No other run can have the draft until it ends.
 type Use struct {
+	// Warning is what the user should know before the run, if anything.
+	Warning string
+
 	draft   *Draft
 	release func()
 	// fresh means that this use made the draft.
@@ -71,11 +74,17 @@ func Take(request Request) (*Use, error) {
 	path := s.Path(request.Name, request.Folder)
 	u := &Use{limit: request.Limit}
 	if !exists(path) {
-		err := createFor(request, path, host)
+		err := createFor(request, host)
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, fmt.Errorf("cannot make a draft of %s in %s: %w", request.Folder, s, err)
 		}
 		u.fresh = err == nil
+	}
+	// A crash just after the draft was made can lose this file's text.
+	if info, err := os.Stat(path + "/draft.json"); err == nil && info.Size() == 0 {
+		if err := request.draft(info.ModTime()).describe(path); err != nil {
+			return nil, err
+		}
 	}
 	if u.draft, err = load(path); err != nil {
 		return nil, err
@@ -89,13 +98,34 @@ func Take(request Request) (*Use, error) {
 	return u, nil
 }
 
-func createFor(request Request, path string, host *tree.Dir) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+func (r Request) draft(created time.Time) *Draft {
+	return &Draft{
+		Name: r.Name, Folder: r.Folder, Kind: r.Kind, Created: created,
+		path: r.Store.Path(r.Name, r.Folder), rules: r.rules(),
+	}
+}
+
+func createFor(request Request, host *tree.Dir) error {
+	d := request.draft(time.Now())
+	isFirst := request.Store.IsEmpty()
+	if err := request.Store.checkUnreached(isFirst); err != nil {
 		return err
 	}
-	d := &Draft{Name: request.Name, Folder: request.Folder, Kind: request.Kind, Created: time.Now()}
-	d.path = path
-	d.rules = request.rules()
+	if err := os.MkdirAll(filepath.Dir(d.path), 0o700); err != nil {
+		return err
+	}
+	err := d.fillFrom(host)
+	if err != nil {
+		return err
+	}
+	// Again, since a sandbox that began meanwhile has found the store empty.
+	if err := request.Store.checkUnreached(isFirst); err != nil {
+		return errors.Join(err, d.Discard())
+	}
+	return nil
+}
+
+func (d *Draft) fillFrom(host *tree.Dir) error {
 	return d.create(func(current string) error {
 		if d.Kind == Overlay {
 			return startOverlay(current, host)
@@ -127,6 +157,10 @@ func (u *Use) begin(request Request, host *tree.Dir) error {
 	}
 	if readSince(d.current()) != 0 {
 		// The last run was killed, perhaps with the machine, which may have lost part of the mask.
+		if d.lastHolder().wasBeforeReboot() {
+			u.Warning = fmt.Sprintf("the machine went down while the draft %s was in use, so the files that it "+
+				"wrote last may be empty or cut short; check them with `carrel diff %[1]s`", d.Name)
+		}
 		if _, err := d.settle(); err != nil {
 			return err
 		}
@@ -260,6 +294,7 @@ func (u *Use) Close() (Summary, error) {
 	if u.stopPolling != nil {
 		u.stopPolling()
 	}
+	os.Remove(u.draft.holderPath())
 	unlock, err := u.draft.lockWithFolder(shared)
 	u.release()
 	if err != nil {
