@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import inspect
 import logging
+import math
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -99,11 +100,15 @@ class Link:
 
     def _call_back(self, callback: Callable[[_T], object], value: _T) -> None:
         def run() -> None:
-            self._room.release()
+            outcome = None
             try:
-                callback(value)
+                outcome = callback(value)
             except Exception:
                 log.exception("a callback of sandbox %s failed", self.id)
+            if inspect.iscoroutine(outcome):
+                self.mode.run_apart(self._finish_callback(outcome))
+            else:
+                self._room.release()
 
         # An agent can cause events faster than a callback takes them.
         if self._room.acquire(blocking=False):
@@ -111,6 +116,14 @@ class Link:
         elif not self._has_dropped:
             self._has_dropped = True
             log.warning("the callbacks of sandbox %s are too slow, so events are dropped", self.id)
+
+    async def _finish_callback(self, rest: Awaitable[object]) -> None:
+        try:
+            await rest
+        except Exception:
+            log.exception("a callback of sandbox %s failed", self.id)
+        finally:
+            self._room.release()
 
 
 def to_bytes(data: str | bytes) -> bytes:
@@ -123,4 +136,4 @@ def to_base64(data: str | bytes) -> str:
 
 def milliseconds(seconds: float | None) -> int | None:
     """Rounds a short time up, since the server takes 0 for no limit."""
-    return None if seconds is None else max(1, round(seconds * 1000))
+    return None if seconds is None or seconds == math.inf else max(1, round(seconds * 1000))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import copy
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Literal
@@ -88,7 +89,7 @@ class AsyncSandbox:
         if link.server.is_local:
             # This program may have moved, or changed its variables, since the server started.
             params["caller_dir"] = os.getcwd()
-            params["caller_env"] = {**os.environ, **params["caller_env"]}
+            params["caller_env"] = {**_own_variables(), **params["caller_env"]}
             params["inherit_env"] = False
         reply = await link.start(params)
         self._started = link
@@ -101,6 +102,13 @@ class AsyncSandbox:
         if self._started is None:
             raise CarrelError("the sandbox has not started; use `async with`, or await its start()")
         return self._started
+
+    def _in_mode(self, mode: Asyncio | Blocking) -> AsyncSandbox:
+        """Returns the same sandbox, with calls that wait in another way. Its callbacks run where they did."""
+        view = copy.copy(self)
+        view._started = copy.copy(self._link)
+        view._started.mode = mode
+        return view
 
     async def stop(self, *, grace: float | None = None) -> Ending:
         """Ends the sandbox, if it has not ended. Its commands get SIGTERM, and SIGKILL after `grace` seconds."""
@@ -223,6 +231,11 @@ class AsyncSandbox:
     async def set_hosts(self, network: Network) -> None:
         """Replaces the rules for hosts and requests."""
         await self._link.call("sandbox.set_hosts", {"network": network})
+
+
+def _own_variables() -> dict[str, str]:
+    """A variable that is not UTF-8 must not stop the start, since few profiles read it."""
+    return {name.decode(errors="replace"): value.decode(errors="replace") for name, value in os.environb.items()}
 
 
 def _command(

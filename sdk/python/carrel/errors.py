@@ -41,7 +41,7 @@ class ServerLostError(CarrelError):
 
 
 class FileError(CarrelError, OSError):
-    """A file call failed. It is also a FileNotFoundError or a PermissionError where one of those fits."""
+    """A file call failed. It is also a built-in error such as FileNotFoundError, where one fits."""
 
 
 class _FileNotFoundError(FileError, FileNotFoundError):
@@ -52,7 +52,21 @@ class _PermissionError(FileError, PermissionError):
     pass
 
 
-_BY_ERRNO = {"ENOENT": _FileNotFoundError, "EACCES": _PermissionError, "EPERM": _PermissionError}
+class _IsADirectoryError(FileError, IsADirectoryError):
+    pass
+
+
+class _NotADirectoryError(FileError, NotADirectoryError):
+    pass
+
+
+_BY_ERRNO: dict[str, type[FileError]] = {
+    "ENOENT": _FileNotFoundError,
+    "EACCES": _PermissionError,
+    "EPERM": _PermissionError,
+    "EISDIR": _IsADirectoryError,
+    "ENOTDIR": _NotADirectoryError,
+}
 _BY_KIND: dict[str, type[CarrelError]] = {
     "refused": RefusedError,
     "not_found": CommandNotFoundError,

@@ -51,6 +51,8 @@ class Server:
     """
 
     def __init__(self, command: Sequence[str] | None = None) -> None:
+        if isinstance(command, str):
+            raise TypeError(f"a server's command is a list of words, such as {command.split()}")
         self.is_local = command is None
         self._command = [binary(), "serve"] if command is None else list(command)
         self._numbers = itertools.count(1)
@@ -205,7 +207,11 @@ class Server:
 def _encode(method: str, params: Json, **more: int) -> bytes:
     given = {key: value for key, value in params.items() if value is not None}
     message = {"jsonrpc": "2.0", "method": method, "params": given, **more}
-    line = json.dumps(message, allow_nan=False, default=os.fspath).encode() + b"\n"
+    try:
+        line = json.dumps(message, allow_nan=False, ensure_ascii=False, default=os.fspath).encode() + b"\n"
+    except UnicodeEncodeError as cause:
+        # The server would put U+FFFD in its place, and so act on another file or run another command.
+        raise InvalidRequestError(f"{method}: a path, a command or a variable is not UTF-8") from cause
     if len(line) > _MAX_LINE:
         raise InvalidRequestError(f"{method}: the request is over 16 MiB; use write_file, or a process's write")
     return line

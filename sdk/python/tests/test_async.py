@@ -5,7 +5,7 @@ import unittest
 import carrel
 from carrel import AsyncSandbox, Sandbox, Server
 
-from .support import FIND_SLEEPER, SLEEPER, Case
+from .support import FIND_SLEEPER, PATIENCE, SLEEPER, Case, fetch
 
 
 class Async(Case, unittest.IsolatedAsyncioTestCase):
@@ -50,6 +50,19 @@ class Async(Case, unittest.IsolatedAsyncioTestCase):
             await process.close_stdin()
             self.assertEqual([chunk.data async for chunk in process], [b"hi"])
         self.assertEqual(threads, {threading.current_thread()})
+
+    async def test_a_callback_may_be_a_coroutine(self) -> None:
+        targets: asyncio.Queue[str] = asyncio.Queue()
+        host = self.site()
+
+        async def hear(event: carrel.Event) -> None:
+            await asyncio.sleep(0)
+            if event.kind == "connect":
+                await targets.put(event.target)
+
+        async with AsyncSandbox(on_event=hear) as box:
+            await box.run(fetch(host))
+            self.assertEqual(await asyncio.wait_for(targets.get(), PATIENCE), host)
 
     async def test_a_sandbox_that_has_not_started(self) -> None:
         with self.assertRaisesRegex(carrel.CarrelError, "has not started"):

@@ -122,6 +122,18 @@ class Files(Case):
         box.remove("a", recursive=True)
         self.assertEqual(box.listdir(), [])
 
+    def test_errors_are_the_built_in_ones_too(self) -> None:
+        box = self.box()
+        box.write_file("file", "")
+        self.assertRaises(IsADirectoryError, box.read_file, ".")
+        self.assertRaises(NotADirectoryError, box.read_file, "file/below")
+
+    def test_a_name_that_is_not_utf8_is_refused_and_not_changed(self) -> None:
+        with mock.patch.dict(os.environb, {b"UNREAD": b"\xff"}):
+            box = self.box()
+        self.assertRaisesRegex(carrel.InvalidRequestError, "not UTF-8", box.write_file, os.fsdecode(b"\xff"), "")
+        self.assertEqual(box.run("touch é; ls", timeout=float("inf")).stdout, "é\n")
+
     def test_a_hidden_file_names_its_remedy_and_can_be_granted(self) -> None:
         box = self.box()
         with self.assertRaises(FileNotFoundError) as caught:

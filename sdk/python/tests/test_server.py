@@ -39,6 +39,9 @@ class Servers(Case):
             Server()
         self.assertIn("CARREL_BINARY", caught.exception.remedy)
 
+    def test_a_launcher_is_a_list(self) -> None:
+        self.assertRaisesRegex(TypeError, r"\['carrel', 'serve'\]", Server, "carrel serve")
+
     def test_a_launched_server_gets_none_of_this_programs_variables(self) -> None:
         with mock.patch.dict(os.environ, MINE="1"), Server(["env", "-u", "MINE", binary(), "serve"]) as server:
             box = Sandbox({"extends": ["default"], "env": {"pass": ["MINE"]}}, server=server)

@@ -8,7 +8,7 @@ import {
   type FileUploadResponse,
 } from "deepagents";
 
-import { FileError } from "./errors.js";
+import { FileError, InvalidRequestError, RefusedError } from "./errors.js";
 import { type AdapterOptions, defaultTimeoutMs, notesFor } from "./notes.js";
 import type { Sandbox } from "./sandbox.js";
 
@@ -34,10 +34,15 @@ export class CarrelSandbox extends BaseSandbox {
 
   async execute(command: string): Promise<ExecuteResponse> {
     const { timeoutMs = defaultTimeoutMs, maxOutput } = this.options;
-    const result = await this.box.run(`exec 2>&1; ${command}`, { timeoutMs, maxOutput });
-    // The shell reports a syntax error before it has joined the streams.
-    const output = result.stdout + result.stderr + notesFor(result);
-    return { output, exitCode: result.status, truncated: result.truncated };
+    try {
+      const result = await this.box.run(`exec 2>&1; ${command}`, { timeoutMs, maxOutput });
+      // The shell reports a syntax error before it has joined the streams.
+      const output = result.stdout + result.stderr + notesFor(result);
+      return { output, exitCode: result.status, truncated: result.truncated };
+    } catch (error) {
+      if (!isBadInput(error)) throw error;
+      return { output: error.message, exitCode: 126, truncated: false };
+    }
   }
 
   async uploadFiles(files: [string, Uint8Array][]): Promise<FileUploadResponse[]> {
@@ -58,7 +63,13 @@ export class CarrelSandbox extends BaseSandbox {
   }
 }
 
+/** The model wrote the command or the path, so the model is told of these. An exception would end the agent. */
+function isBadInput(error: unknown): error is Error {
+  return error instanceof InvalidRequestError || error instanceof RefusedError;
+}
+
 function toFileError(error: unknown): FileOperationError {
+  if (isBadInput(error)) return "invalid_path";
   if (!(error instanceof FileError)) throw error;
   return fileErrors[error.code] ?? "invalid_path";
 }

@@ -55,11 +55,12 @@ test("deepagents", async (t) => {
   assert.match(found ?? "", /src\/a.py/);
   assert.match(hidden ?? "", /not found/);
   assert.match(blocked ?? "", new RegExp(`The sandbox refused: connect .*${refused}.*The user can allow it`));
-  const downloads = await backend.downloadFiles(["src/a.py", "src", `${other}/secret`]);
+  const downloads = await backend.downloadFiles(["src/a.py", "src", `${other}/secret`, "\0"]);
   assert.deepEqual(
     downloads.map((download) => download.error),
-    [null, "is_directory", "file_not_found"],
+    [null, "is_directory", "file_not_found", "invalid_path"],
   );
+  assert.match((await backend.execute("echo \0")).output, /NUL/);
   assert.deepEqual(await backend.uploadFiles([["/usr/a", Uint8Array.of()]]), [
     { path: "/usr/a", error: "permission_denied" },
   ]);
