@@ -52,6 +52,11 @@ const (
 	outOfReach  = "TestWorktreesThatTheAgentCannotSeeAreOutOfReach"
 )
 
+const (
+	managed   = "internal/tools/srt/managed.go"
+	noManager = "TestAWrappedCommandReachesNoManagersFolder"
+)
+
 var walls = []wall{
 	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", namespaces, "|unix.CLONE_NEWIPC", ""},
 	{"the uts namespace", "native", "TestEveryNamespaceIsNew", namespaces, "|unix.CLONE_NEWUTS", ""},
@@ -214,6 +219,8 @@ var walls = []wall{
 	{"apply: git folders", "native", "TestCommitsOfADraftArriveAsABranch", "internal/workspace/draft/scan.go", "case isGitName(e.name):", "case false:"},
 	{"apply: setuid", "native", "TestApplyTakesAHostileTreeSafely", "internal/workspace/draft/apply.go", "os.FileMode(it.result.Mode)", "os.FileMode(it.result.Mode) | os.ModeSetuid"},
 	{"apply: the reviewed state", "native", "TestApplyCanBeHeldToTheReviewedState", "internal/workspace/draft/apply.go", "options.Expect != r.State", "false"},
+	{"srt: reading the managers' folder", "native", noManager, managed, "DenyRead, folders)", "DenyRead, []profiles.Path{}...)"},
+	{"srt: writing the managers' folder", "native-weak", noManager, managed, "DenyWrite, folders)", "DenyWrite, []profiles.Path{}...)"},
 
 	{"bwrap: mounts are private", "bwrap", "TestWhatTheHostMountsLaterStaysOutside", "internal/backend/bwrap/finish_linux.go", ".Isolate()", ""},
 	{"bwrap: the pid 1 is carrel's", "bwrap", "TestInitShowsNothing", "internal/backend/bwrap/init_linux.go", "range os.Args {", "range os.Args[:0] {"},
