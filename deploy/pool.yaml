@@ -17,6 +17,8 @@ data:
   conversation.yaml: |
     weak: true
     workdir: /tmp
+    # Without these, one conversation could reach the pod's own limits, and end all the others in it.
+    limits: {memory: 1GiB, processes: 256, tmp: 1GiB}
 ---
 # A StatefulSet, so that a pod that is replaced keeps its name.
 apiVersion: apps/v1

@@ -10,10 +10,25 @@ import json
 import shlex
 import sys
 from collections import defaultdict
+from collections.abc import Awaitable
+from typing import TypeVar
 
 from carrel import AsyncSandbox, CarrelError, EndedError, Server, ServerLostError
 
 IDLE_SECONDS = 30 * 60
+COMMAND_SECONDS = 60
+PATIENCE_SECONDS = 30
+
+T = TypeVar("T")
+
+
+async def unless_silent(server: Server, call: Awaitable[T], seconds: float) -> T:
+    """Gives up on a worker that does not answer. When a node hangs, the command that leads to it need not exit."""
+    try:
+        return await asyncio.wait_for(call, seconds)
+    except asyncio.TimeoutError:
+        await asyncio.to_thread(server.close)
+        raise ServerLostError("the worker has stopped answering") from None
 
 
 class Pool:
@@ -24,7 +39,7 @@ class Pool:
         self.profile = profile
         self.servers: dict[str, Server] = {}
         self.placed: dict[str, str] = {}
-        self.boxes: dict[str, AsyncSandbox] = {}
+        self.boxes: dict[str, tuple[Server, AsyncSandbox]] = {}
         self.turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def server(self, worker: str) -> Server:
@@ -33,13 +48,14 @@ class Pool:
             self.servers[worker] = Server(shlex.split(worker) or None)
         return self.servers[worker]
 
-    async def start(self, name: str) -> AsyncSandbox:
+    async def start(self, name: str) -> tuple[Server, AsyncSandbox]:
         failures = []
         for worker in sorted(self.workers, key=list(self.placed.values()).count):
             self.placed[name] = worker
             try:
                 server = self.server(worker)
-                return await AsyncSandbox(self.profile, name=name, idle=IDLE_SECONDS, server=server).start()
+                box = AsyncSandbox(self.profile, name=name, idle=IDLE_SECONDS, server=server)
+                return server, await unless_silent(server, box.start(), PATIENCE_SECONDS)
             except CarrelError as error:
                 del self.placed[name]
                 if not isinstance(error, ServerLostError):
@@ -52,13 +68,17 @@ class Pool:
             try:
                 if name not in self.boxes:
                     self.boxes[name] = await self.start(name)
-                result = await self.boxes[name].shell().run(message, timeout=60)
+                server, box = self.boxes[name]
+                call = box.shell().run(message, timeout=COMMAND_SECONDS)
+                result = await unless_silent(server, call, COMMAND_SECONDS + PATIENCE_SECONDS)
             except CarrelError as error:
                 # The command may have run, so it is not sent again. The next message gets a new sandbox.
                 if isinstance(error, ServerLostError | EndedError):
                     self.boxes.pop(name, None)
                     self.placed.pop(name, None)
                 return {"to": name, "error": str(error)}
+        if result.reason not in ("exit", "signal"):
+            return {"to": name, "error": f"the command was ended by the sandbox: {result.reason}"}
         refused = [f"{denial.kind} {denial.target}" for denial in result.denials]
         return {"to": name, "answer": result.stdout + result.stderr, "refused": refused}
 
