@@ -74,7 +74,7 @@ func Resolve(request Request) (*Policy, error) {
 	}
 	r.addToolchains(request)
 	err = cmp.Or(r.checkPlanted(planted), r.checkDenials(matches), r.checkHomeSource(request.HomeSource, matches),
-		r.checkNestedDrafts(matches))
+		r.checkNestedDrafts(matches), r.addPrivateFolders(request.Private))
 	if err != nil {
 		return nil, err
 	}

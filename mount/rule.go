@@ -84,6 +84,8 @@ type Request struct {
 	Home string
 	// HomeSource, if it has a Path, is the host's folder that is mounted at Home.
 	HomeSource Rule
+	// Private are more folders that are empty and writable inside, as /tmp is.
+	Private []Rule
 	// Unprotect lifts protected names.
 	Unprotect []profiles.Text
 	// ProtectDepth, unless it is 0, is how many levels of Workdir are searched for protected names.

@@ -60,6 +60,8 @@ type Filesystem struct {
 	DraftWorkdir Switch
 	DenyRead     []Path
 	DenyWrite    []Path
+	// Private folders are empty and writable inside, and gone at exit.
+	Private []Text
 	// Unprotect lifts built-in protected names.
 	Unprotect []Text
 	// Quarantine renames a protected name that appears during the run.
@@ -157,6 +159,8 @@ type Env struct {
 	// Deny keeps variables of the caller's out, whatever would let them through.
 	Deny []Text
 	Set  []Pair
+	// Path are folders to put first on PATH.
+	Path []Text
 }
 
 // Text is a string as it was written. The empty string means unset.

@@ -25,6 +25,7 @@ func schema(p *Profile) fields {
 			"deny_write":    paths(&p.Filesystem.DenyWrite),
 			"overlay":       paths(&p.Filesystem.Overlay),
 			"draft":         paths(&p.Filesystem.Draft),
+			"private":       texts(&p.Filesystem.Private),
 			"unprotect":     texts(&p.Filesystem.Unprotect),
 			"quarantine":    boolean(&p.Filesystem.Quarantine),
 			"protect_depth": amount(&p.Filesystem.ProtectDepth),
@@ -59,6 +60,7 @@ func schema(p *Profile) fields {
 			"pass": texts(&p.Env.Pass),
 			"deny": texts(&p.Env.Deny),
 			"set":  pairs(&p.Env.Set),
+			"path": texts(&p.Env.Path),
 		}),
 		"git": mapping(fields{
 			"identity": boolean(&p.Git.Identity),

@@ -88,8 +88,9 @@ func (m *mainCommand) attach(s *Sandbox) (err error) {
 	if m == nil {
 		return nil
 	}
+	file := s.now().InHome(s.walls.home, m.program)
 	m.process, err = s.walls.box.NewProcess(backend.Command{
-		Dir: s.walls.dir, Program: m.program, Args: m.args, Env: s.walls.env.List(), Files: m.stdio.Files,
+		Dir: s.walls.dir, Program: file, Args: m.args, Env: s.walls.env.List(), Files: m.stdio.Files,
 		Foreground: m.stdio.StartsInForeground(), Observed: s.walls.tracer.follow(false), Ignored: m.job.Ignored,
 		BeforeExec: s.walls.admit(0),
 	})

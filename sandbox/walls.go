@@ -41,14 +41,19 @@ type walls struct {
 
 // site is what a command starts with on one backend.
 type site struct {
-	dir string
-	env policy.Environment
+	dir, home string
+	env       policy.Environment
 }
 
 // build raises one backend's walls, or leaves nothing behind.
 func (s *Sandbox) build(b *backend.Backend) error {
 	if b.New == nil {
 		return notOnThisSystem(b)
+	}
+	if !b.Can.Mount {
+		if err := s.now().CheckWithoutMounts(b.Name); err != nil {
+			return err
+		}
 	}
 	drafts, err := s.takeDrafts(b)
 	if err != nil {
@@ -148,7 +153,7 @@ func siteFor(p *policy.Policy, spec *backend.Spec) site {
 		where.Home = relocate(where.Home, cmp.Or(p.Plan.HomeSource, spec.Scratch.Home()))
 		where.Temporary = relocate(where.Temporary, spec.Scratch.Temporary())
 	}
-	return site{dir, p.Environment(where)}
+	return site{dir, where.Home, p.Environment(where)}
 }
 
 // close undoes as much as has been built. It returns the files that are lost with the throw-away home.

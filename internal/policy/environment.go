@@ -36,7 +36,7 @@ func (p *Policy) UsualSite() Site {
 func (p *Policy) Environment(site Site) Environment {
 	own := environ.Own(p.Name, site.Temporary, site.Proxy)
 	own["HOME"] = site.Home
-	own["PATH"] = p.Path
+	own["PATH"] = p.pathAt(site.Home)
 	if len(p.Roots) > 0 || p.Inspection != nil {
 		maps.Copy(own, trust.Variables(site.Own))
 	}

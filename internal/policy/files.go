@@ -60,6 +60,10 @@ func (r *resolver) requestWithoutRules() (request mount.Request, err error) {
 	if err != nil {
 		return request, err
 	}
+	request.Private, err = r.privateRules()
+	if err != nil {
+		return request, err
+	}
 	if home := r.profile.Home; home.Value != "" {
 		request.HomeSource.Origin = home.Origin
 		request.HomeSource.Path, err = r.location(home)

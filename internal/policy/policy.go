@@ -67,6 +67,9 @@ type Policy struct {
 	draftLimit int64
 	generated  []mount.File
 	copies     map[string]string
+	// privateFolders are those of filesystem.private, and addedToPath is how many folders env.path has put on Path.
+	privateFolders []mount.Rule
+	addedToPath    int
 	// A live grant needs these three.
 	expander expander
 	network  profiles.Network

@@ -94,6 +94,7 @@ func (r *resolver) resolve() (*Policy, error) {
 		r.resolveEnvironment,
 		r.resolveGit,
 		r.resolvePlan,
+		r.extendPath,
 	} {
 		if err := step(); err != nil {
 			return nil, err

@@ -69,6 +69,9 @@ func (l Lookup) modeInside(path string) fs.FileMode {
 	if mode, inDraft := l.Policy.DraftMode(l.absolute(path)); inDraft {
 		return mode
 	}
+	if mode, isKept := l.Policy.KeptMode(l.absolute(path)); isKept {
+		return mode
+	}
 	if mode := l.modeOnHost(path); mode != fs.ModeIrregular && l.readable(path) {
 		return mode
 	}
@@ -144,7 +147,8 @@ func (l Lookup) whyHidden(path string) string {
 // some backends give EACCES or EPERM for a file that others make absent.
 func (l Lookup) ExplainExec(program string, errno syscall.Errno) error {
 	_, inDraft := l.Policy.DraftMode(l.absolute(program))
-	if (inDraft || l.isOwn(program)) && l.modeInside(program) != fs.ModeIrregular {
+	_, isKept := l.Policy.KeptMode(l.absolute(program))
+	if (inDraft || isKept || l.isOwn(program)) && l.modeInside(program) != fs.ModeIrregular {
 		if errno == syscall.ENOENT {
 			return notFound(program, "its interpreter or its loader does not exist inside")
 		}

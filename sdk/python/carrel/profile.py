@@ -11,6 +11,8 @@ Env = TypedDict(
         "deny": Sequence[str],
         # The caller's variables to let through.
         "pass": Sequence[str],
+        # Folders to put first on PATH.
+        "path": Sequence[str],
         # Variables to set.
         "set": Mapping[str, str | float | bool],
     },
@@ -47,6 +49,8 @@ Filesystem = TypedDict(
         "draft": Sequence[str | PathEntry],
         # Readable folders, to which writes are private and gone at exit.
         "overlay": Sequence[str | PathEntry],
+        # Folders that are empty and writable inside, and gone at exit.
+        "private": Sequence[str],
         # How many levels of the working directory are searched for protected names.
         "protect_depth": int,
         # Rename a protected name that appears.

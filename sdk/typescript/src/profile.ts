@@ -5,6 +5,8 @@ export interface Env {
   deny?: readonly string[];
   /** The caller's variables to let through. */
   pass?: readonly string[];
+  /** Folders to put first on PATH. */
+  path?: readonly string[];
   /** Variables to set. */
   set?: Readonly<Record<string, string | number | boolean>>;
 }
@@ -33,6 +35,8 @@ export interface Filesystem {
   draft?: readonly (string | PathEntry)[];
   /** Readable folders, to which writes are private and gone at exit. */
   overlay?: readonly (string | PathEntry)[];
+  /** Folders that are empty and writable inside, and gone at exit. */
+  private?: readonly string[];
   /** How many levels of the working directory are searched for protected names. */
   protect_depth?: number;
   /** Rename a protected name that appears. */
