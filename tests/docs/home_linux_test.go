@@ -78,6 +78,7 @@ func (r reader) shell(line string) *exec.Cmd {
 		"HOME=" + r.path("~"), "PATH=" + programs + ":/usr/bin:/bin", "LC_ALL=C", "TZ=UTC",
 		"CLAUDE_CODE_TMPDIR=" + r.path("~/tmp"),
 		"GITHUB_TOKEN=dummy-for-github", "ANTHROPIC_API_KEY=dummy-for-claude", "CODEX_API_KEY=dummy-for-codex",
+		"GEMINI_API_KEY=dummy-for-gemini",
 	}
 	return cmd
 }

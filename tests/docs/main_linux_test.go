@@ -42,7 +42,7 @@ func buildAndRun(m *testing.M) (status int, err error) {
 	// As srt, carrel keeps srt's open reads. The e2e suite compares it with the real one.
 	err = os.Symlink("carrel", programs+"/srt")
 	// These need a real service or project. What a page says of them is only that they start.
-	for _, name := range []string{"claude", "codex", "make", "npm"} {
+	for _, name := range []string{"claude", "codex", "gemini", "opencode", "make", "micromamba", "npm"} {
 		err = errors.Join(err, os.WriteFile(programs+"/"+name, []byte("#!/bin/sh\n"), 0o755))
 	}
 	if err != nil {

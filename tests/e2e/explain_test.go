@@ -102,6 +102,7 @@ func TestPresetsAndCompletion(t *testing.T) {
 	listed := w.finish(w.host(carrel(), "presets")).succeeds().stdout
 	for _, name := range []string{
 		"default", "git", "github", "go", "node", "python", "rust", "java", "claude-code", "codex",
+		"chromium", "conda", "npm-global", "gemini-cli", "opencode",
 	} {
 		contains(t, "\n"+listed, "\n"+name+" ")
 		printed := w.file("../"+name+".yaml", w.finish(w.host(carrel(), "presets", name)).succeeds().stdout)

@@ -127,8 +127,7 @@ func TestGitSignsThroughAGrantedSSHAgent(t *testing.T) {
 	commit(withGit, "N").says("commit.gpgsign", "will not be signed", "network.unix_sockets")
 	commit(w.gitProfile("git: {config: {commit.gpgSign: false}}"), "N").
 		saysNothingButTheGitWarning()
-	commit(w.gitProfile("network: {unix_sockets: ['${SSH_AUTH_SOCK}']}\nenv: {pass: [SSH_AUTH_SOCK]}"), "G").
-		saysNothingButTheGitWarning()
+	commit([]string{"-p", "ssh-signing"}, "G").saysNothingButTheGitWarning()
 }
 
 func TestGitSignsThroughAGrantedGPGAgent(t *testing.T) {

@@ -131,7 +131,7 @@ func TestChromiumsOwnSandboxInside(t *testing.T) {
 	if os.Getuid() == 0 { // Chromium will not sandbox uid 0
 		command = append([]string{program(t, "unshare"), "--map-user=1000", "--map-group=1000"}, command...)
 	}
-	flags := append(w.allowing(port), "--read", "/etc/chromium.d")
+	flags := append(w.allowing(port), "-p", "chromium")
 	contains(t, w.run(append(flags, w.profile(nests)...), command...).succeeds().stdout, "hello ok.test")
 }
 

@@ -131,7 +131,7 @@ func TestHeadlessChromium(t *testing.T) {
 	w.needs(mounts)
 	port, _ := w.site(nil)
 	// Its own sandbox needs namespaces, which are closed inside.
-	r := w.run(append(w.allowing(port), "--read", "/etc/chromium.d"), program(t, "chromium"), "--headless",
+	r := w.run(append(w.allowing(port), "-p", "chromium"), program(t, "chromium"), "--headless",
 		"--no-sandbox", "--disable-gpu",
 		"--disable-background-networking", "--dump-dom", "http://ok.test:"+port).succeeds()
 	contains(t, r.stdout, "hello ok.test")

@@ -36,7 +36,8 @@ var presetOf = map[string]string{
 	"git": "git", "go": "go", "node": "node", "npm": "node",
 	"python": "python", "python3": "python", "pip": "python", "uv": "python",
 	"cargo": "rust", "rustc": "rust", "java": "java", "javac": "java", "mvn": "java",
-	"claude": "claude-code", "codex": "codex",
+	"claude": "claude-code", "codex": "codex", "gemini": "gemini-cli", "opencode": "opencode",
+	"chromium": "chromium",
 }
 
 // Presets returns those that fit the programs that ran.
