@@ -10,7 +10,6 @@ import (
 
 	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/tools/srt"
-	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 func importCommand() *cli.Command {
@@ -49,16 +48,4 @@ func importSettings(c *cli.Context) error {
 	title := "From " + strings.Join(files, ", ") + ". Only what is listed is readable, and variables need env.pass."
 	_, err = fmt.Print(srt.YAML(profile, title))
 	return err
-}
-
-// translateSettings merges a file that was named with -p into a profile, if it has settings of srt or Claude Code.
-func translateSettings(c *cli.Context, data []byte, file string, into *profiles.Profile) (bool, error) {
-	var notes srt.Notes
-	translated, err := srt.Translate(data, file, c.String("cwd"), into, &notes)
-	if !c.Bool("quiet") {
-		for _, warning := range notes.Warnings {
-			say(warning)
-		}
-	}
-	return translated, err
 }

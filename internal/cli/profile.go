@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/jsontree"
+	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -46,14 +46,15 @@ func (f *profileFlags) flags() []cli.Flag {
 }
 
 // loadProfiles reads profiles, among which may be settings of srt or Claude Code.
-// Those are always JSON, so a preset or a profile in YAML never reaches package srt.
 func loadProfiles(c *cli.Context, references []string) (*profiles.Profile, error) {
-	return profiles.LoadWith(func(data []byte, at profiles.Origin, into *profiles.Profile) (bool, error) {
-		if !jsontree.LooksLikeJSON(data) {
-			return false, nil
+	var notes srt.Notes
+	profile, err := srt.Load(references, c.String("cwd"), &notes)
+	if !c.Bool("quiet") {
+		for _, warning := range notes.Warnings {
+			say(warning)
 		}
-		return translateSettings(c, data, at.File, into)
-	}, references...)
+	}
+	return profile, err
 }
 
 // load reads the profiles and applies the flags on top. Even with an error, the

@@ -8,7 +8,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/carrel-sandbox/carrel/internal/jsontree"
 	"github.com/carrel-sandbox/carrel/internal/server"
 	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 	"github.com/carrel-sandbox/carrel/profiles"
@@ -30,14 +29,11 @@ func serve(c *cli.Context) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	return server.Serve(ctx, os.Stdin, os.Stdout, server.Options{Version: version(), Translate: translateForServer})
+	return server.Serve(ctx, os.Stdin, os.Stdout, server.Options{Version: version(), LoadWithSettings: loadForServer})
 }
 
-func translateForServer(data []byte, file, workdir string, into *profiles.Profile) (bool, []string, error) {
-	if !jsontree.LooksLikeJSON(data) {
-		return false, nil, nil
-	}
+func loadForServer(loader profiles.Loader, load server.Load, workdir string) (*profiles.Profile, []string, error) {
 	var notes srt.Notes
-	translated, err := srt.Translate(data, file, workdir, into, &notes)
-	return translated, notes.Warnings, err
+	profile, err := srt.LoadWith(loader, load, workdir, &notes)
+	return profile, notes.Warnings, err
 }

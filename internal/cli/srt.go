@@ -41,6 +41,7 @@ func asSrt(words []string) error {
 		say("this is carrel " + version() + ", standing in for srt")
 		_, err = fmt.Println(srt.Version)
 	default:
+		flags.debug = flags.debug || os.Getenv("SRT_DEBUG") != ""
 		err = flags.run()
 	}
 	if _, ran := errors.AsType[exitStatus](err); ran || err == nil {

@@ -16,7 +16,7 @@ Options:
   -s, --settings <path>  read this file (default: ~/.srt-settings.json)
   -c <command>           run this string with bash
   --control-fd <fd>      read new settings from this descriptor, one object to a line
-  -d, --debug            describe the sandbox, and say what was blocked
+  -d, --debug            describe the sandbox, and say what was blocked (or set SRT_DEBUG)
   -V, --version          print the release of srt that carrel imitates
   -h, --help             print this
 

@@ -66,13 +66,7 @@ func (p profileParams) load(options Options) (profile *profiles.Profile, loader 
 	if p.CallerDir != "" && !filepath.IsAbs(workdir) {
 		workdir = filepath.Join(p.CallerDir, workdir)
 	}
-	translating := loader
-	translating.Translate = func(data []byte, at profiles.Origin, into *profiles.Profile) (bool, error) {
-		translated, more, err := options.Translate(data, at.File, workdir, into)
-		warnings = append(warnings, more...)
-		return translated, err
-	}
-	profile, err = p.read(translating)
+	profile, warnings, err = options.LoadWithSettings(loader, p.read, workdir)
 	if err != nil {
 		return nil, loader, nil, err
 	}

@@ -26,9 +26,12 @@ const (
 // Options are what the command line knows and the server does not.
 type Options struct {
 	Version string
-	// Translate is offered each profile file, as in profiles.Loader.
-	Translate func(data []byte, file, workdir string, into *profiles.Profile) (translated bool, warnings []string, err error)
+	// LoadWithSettings calls load with a loader that takes the settings of srt and Claude Code too.
+	LoadWithSettings func(_ profiles.Loader, load Load, workdir string) (_ *profiles.Profile, warnings []string, _ error)
 }
+
+// Load reads the profiles that a request names.
+type Load func(profiles.Loader) (*profiles.Profile, error)
 
 type server struct {
 	Options

@@ -37,7 +37,7 @@ func (t *translation) finishAsking() {
 			return strings.EqualFold(host.Value, allowed.Value) || hasNoPort && covers(host.Value, allowed.Value)
 		}
 		rest := slices.DeleteFunc(slices.Clone(into.Allow), isCovered)
-		if t.canAsk && filter.WouldAsk(host, rest) {
+		if t.canAsk && !t.managed.locks(lockOfDomains) && filter.WouldAsk(host, rest) {
 			into.Allow = rest
 			into.Ask = append(into.Ask, host)
 		} else {

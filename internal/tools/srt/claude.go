@@ -1,57 +1,74 @@
 package srt
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 // This file reads Claude Code's settings, which early srt took too.
 
-const managedFolder = "/etc/claude-code"
-
 func isClaudeCode(root node) bool {
 	if root.has("permissions") || root.has("sandbox") {
 		return true
 	}
-	return filepath.Base(filepath.Dir(root.at.File)) == ".claude" && !hasKeyOfSrt(root)
+	isInItsPlace := filepath.Base(filepath.Dir(root.at.File)) == ".claude" || isManaged(root.at.File)
+	return isInItsPlace && !hasKeyOfSrt(root)
 }
 
 // ClaudeCodeFiles returns those that exist, from the lowest priority to the highest.
-func ClaudeCodeFiles() []string {
-	return slices.DeleteFunc(claudeCodeFilesOf(""), func(file string) bool {
-		_, err := os.Lstat(file)
+func ClaudeCodeFiles() []string { return existing(claudeCodeFilesOf("", caller.Self())) }
+
+func existing(files []string) []string {
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool {
+		_, err := os.Stat(file)
 		return os.IsNotExist(err)
 	})
 }
 
-func claudeCodeFilesOf(project string) []string {
-	return []string{
-		managedFolder + "/settings.json",
-		managedFolder + "/managed-settings.json",
-		usersClaudeFile(),
+func claudeCodeFilesOf(project string, who caller.Caller) []string {
+	folder := managedOnLinux
+	if runtime.GOOS == "darwin" {
+		folder = managedOnMacOS
+	}
+	dropIns, _ := filepath.Glob(folder + "/" + managedDropIns + "/[^.]*.json") // the pattern is valid
+	return append([]string{
+		usersClaudeFile(who),
 		filepath.Join(project, ".claude/settings.json"),
 		filepath.Join(project, ".claude/settings.local.json"),
-	}
+		managedOnLinux + "/settings.json",
+		folder + "/" + managedName,
+	}, dropIns...)
 }
 
-func usersClaudeFile() string { return filepath.Join(os.Getenv("HOME"), ".claude/settings.json") }
+func usersClaudeFile(who caller.Caller) string {
+	folder := cmp.Or(who.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(who.Getenv("HOME"), ".claude"))
+	return filepath.Join(folder, "settings.json")
+}
 
-// priority ranks a file by its path. A file that is not in one of Claude Code's places ranks as the project's.
-func priority(file string) int {
-	absolute, _ := filepath.Abs(file)
-	switch {
-	case strings.HasSuffix(filepath.Dir(absolute), managedFolder), filepath.Base(file) == "managed-settings.json":
-		return 0
-	case absolute == usersClaudeFile():
+// byPriority ranks files by their paths. One that is not in one of Claude Code's places ranks as the project's.
+func (t *translation) byPriority(a, b string) int {
+	rank := func(file string) int {
+		switch file = filepath.Clean(t.absolute(file)); {
+		case filepath.Base(filepath.Dir(file)) == managedDropIns:
+			return 4
+		case isManaged(file):
+			return 3
+		case filepath.Base(file) == "settings.local.json":
+			return 2
+		case file == usersClaudeFile(t.caller):
+			return 0
+		}
 		return 1
-	case filepath.Base(file) == "settings.local.json":
-		return 3
 	}
-	return 2
+	return rank(a) - rank(b)
 }
 
 func (t *translation) readClaudeCode(root node) error {
@@ -75,10 +92,12 @@ func (t *translation) readClaudeCode(root node) error {
 		"additionalDirectories":        t.grants(&t.profile.Filesystem.Write),
 		"defaultMode":                  t.ignored(forClaude),
 		"disableBypassPermissionsMode": t.ignored(forClaude),
+		"disableAutoMode":              t.ignored(forClaude),
 	})
+	known[lockOfRules] = t.lock
 	return decodeObject(known, func(_ string, at profiles.Origin) error {
 		t.note(at, forClaude)
-		return nil
+		return errUnused
 	})(root)
 }
 
@@ -95,7 +114,8 @@ func (t *translation) parsePermission(written profiles.Text) (permission, error)
 	subject, isHost := strings.CutPrefix(strings.TrimSpace(subject), "domain:")
 	tool = strings.TrimSpace(tool)
 	switch {
-	case !slices.Contains([]string{"WebFetch", "Read", "Edit", "Write"}, tool), !hasSubject:
+	case !slices.Contains([]string{"WebFetch", "Read", "Edit", "Write"}, tool), !hasSubject,
+		tool == "WebFetch" && strings.TrimSpace(rest) == "*)":
 		t.note(written.Origin, "a rule for the tool "+tool+" names no path or host")
 		return permission{}, nil
 	case !closed || subject == "" || isHost != (tool == "WebFetch"):
@@ -107,10 +127,18 @@ func (t *translation) parsePermission(written profiles.Text) (permission, error)
 
 func (t *translation) addAllowRule(written profiles.Text) error {
 	p, err := t.parsePermission(written)
+	if p.tool == "WebFetch" {
+		err = checkHost(p.subject)
+	}
+	// Claude Code writes these rules itself, and passes over one that it cannot use. That allows nothing more.
+	if err != nil {
+		t.Warnings = append(t.Warnings, err.Error()+"; until then it allows nothing")
+		return nil
+	}
 	into := &t.profile.Filesystem.Write
 	switch p.tool {
 	case "":
-		return err
+		return nil
 	case "WebFetch":
 		t.network.allowed = append(t.network.allowed, p.subject)
 		return nil
@@ -119,11 +147,16 @@ func (t *translation) addAllowRule(written profiles.Text) error {
 	}
 	// If a path can be read in two ways, a grant takes the one in the project, provided that it exists.
 	readings := p.readings()
-	if len(readings) > 1 && !exists(readings[0]) {
+	if len(readings) > 1 && !exists(t.absolute(readings[0])) {
 		readings = readings[1:]
 		t.note(written.Origin, "the project has no ."+readings[0]+", so the path is taken to be absolute")
 	}
 	return t.addPath(into, profiles.Path{}, profiles.Text{Value: readings[0], Origin: written.Origin})
+}
+
+func checkHost(host profiles.Text) error {
+	_, err := filter.Compile(profiles.Network{Allow: expandLocalhost(host)}, func(string) string { return "" })
+	return err
 }
 
 func (t *translation) addDenyRule(written profiles.Text) error {

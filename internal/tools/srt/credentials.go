@@ -18,14 +18,12 @@ type credential struct {
 	origin               profiles.Origin
 }
 
-const cannotSign = "it does not sign AWS requests again"
-
 func (t *translation) credentialKeys() keys {
 	return keys{
 		"envVars":  list(t.credential("name")),
 		"files":    list(t.credential("path")),
-		"awsPairs": refuse(cannotSign, `deny the variables, and pass short-lived ones`),
-		"sigv4":    t.ignored(cannotSign),
+		"awsPairs": list(t.awsPair),
+		"sigv4":    t.ignored("a request that cannot be signed again is always refused"),
 		"allowPlaintextInject": func(n node) error {
 			if !n.isOff() {
 				t.warn(n.at, "carrel sends a secret only over TLS, so plain HTTP carries the placeholder")
@@ -33,6 +31,16 @@ func (t *translation) credentialKeys() keys {
 			return nil
 		},
 	}
+}
+
+// awsPair needs no counterpart, since the gateway tells from a signature which secret made it.
+func (t *translation) awsPair(n node) error {
+	variable := add(&t.awsKeys)
+	err := strict(keys{"accessKeyIdVar": variable, "secretAccessKeyVar": variable, "sessionTokenVar": variable})(n)
+	if err == nil && (!n.has("accessKeyIdVar") || !n.has("secretAccessKeyVar")) {
+		return n.at.Errorf(`write {"accessKeyIdVar": NAME, "secretAccessKeyVar": NAME}`)
+	}
+	return err
 }
 
 func (t *translation) credential(subjectKey string) decoder {
@@ -78,10 +86,10 @@ func (t *translation) hide(path profiles.Text) error {
 // dropUnsetCredentials denies those that are not there to be masked.
 func (t *translation) dropUnsetCredentials() {
 	for i, c := range t.credentials {
-		path, _ := profiles.Text{Value: withoutExpansion(c.file.Value)}.Expand(os.Getenv)
-		info, err := os.Stat(path)
+		path, _ := profiles.Text{Value: withoutExpansion(c.file.Value)}.Expand(t.caller.Getenv)
+		info, err := os.Stat(t.absolute(path))
 		hasFile := err == nil && info.Mode().IsRegular() && info.Size() > 0
-		if !hasFile && os.Getenv(c.variable.Value) == "" {
+		if !hasFile && t.caller.Getenv(c.variable.Value) == "" {
 			t.credentials[i].mode.Value = "deny"
 		}
 	}
@@ -90,6 +98,16 @@ func (t *translation) dropUnsetCredentials() {
 func (t *translation) finishCredentials() error {
 	if len(t.credentials)+len(t.inspection.excluded) > maxEntries {
 		return fmt.Errorf("there are more than %d credentials and excludeDomains; use fewer, wider ones", maxEntries)
+	}
+	isListed := map[string]bool{}
+	for _, c := range t.credentials {
+		isListed[c.variable.Value] = true
+	}
+	// Otherwise the command would get the real key, where the settings' author means it to be masked.
+	for _, name := range t.awsKeys {
+		if !isListed[name.Value] {
+			return name.Origin.Errorf(`add {"name": %q, "mode": "mask"} to credentials.envVars`, name.Value)
+		}
 	}
 	for _, c := range t.credentials {
 		if err := t.finishCredential(c); err != nil {
@@ -133,13 +151,9 @@ func (t *translation) inspectedHosts(c credential) (hosts []profiles.Text, err e
 }
 
 func (t *translation) mask(c credential) error {
-	switch {
-	case c.decode.Value != "":
+	if c.decode.Value != "" {
 		return c.decode.Origin.Errorf("carrel cannot honour this, because a placeholder is no JWT; " +
 			"remove it, and the whole value is masked")
-	case c.variable.Value == "AWS_SECRET_ACCESS_KEY":
-		return c.origin.Errorf("carrel cannot honour this, because %s; "+
-			"deny the variable, and pass a short-lived one", cannotSign)
 	}
 	secret := profiles.Secret{Name: c.variable.Value, FromEnv: c.variable, Extract: c.extract, Origin: c.origin}
 	if c.file.Value != "" {

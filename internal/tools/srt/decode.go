@@ -108,26 +108,36 @@ func (n node) has(wanted string) bool {
 	return false
 }
 
+// errUnused is what a decoder returns for a key that has no effect on the sandbox, and so may be repeated.
+var errUnused = errors.New("the key is not used")
+
 // members calls visit for each member of an object that is not null.
 func (n node) members(visit func(key string, value node) error) error {
 	if !n.isObject() {
 		return n.wrongType("an object, written {...}")
 	}
-	firstLine := map[string]int{}
+	used := map[string]node{}
 	for key, value := range n.all {
-		// srt would drop the first, whatever it denies.
-		if line, repeated := firstLine[key]; repeated && !isComment(key) {
-			return value.at.Errorf("repeated key, first written on line %d; merge the two", line)
-		}
-		firstLine[key] = value.at.Line
-		if value.isNull() {
+		first, repeated := used[key]
+		switch {
+		case repeated && !isSame(first.value, value.value):
+			// srt and Claude Code would drop the first, whatever it denies.
+			return value.at.Errorf("repeated key, first written on line %d; merge the two", first.at.Line)
+		case repeated, value.isNull():
 			continue
 		}
-		if err := visit(key, value); err != nil {
+		err := visit(key, value)
+		if err == nil {
+			used[key] = value
+		} else if !errors.Is(err, errUnused) {
 			return err
 		}
 	}
 	return nil
+}
+
+func isSame(a, b *yaml.Node) bool {
+	return a.Tag == b.Tag && a.Value == b.Value && slices.EqualFunc(a.Content, b.Content, isSame)
 }
 
 // isComment is true of the keys by which people put comments into plain JSON.

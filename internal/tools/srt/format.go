@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -21,7 +22,7 @@ type entry struct {
 }
 
 func entries(root node) iter.Seq[entry] {
-	t := newTranslation(&profiles.Profile{}, nil)
+	t := newTranslation(&profiles.Profile{}, caller.Caller{}, nil)
 	top := t.topKeys()
 	sections := map[string]keys{"network": t.networkKeys(), "filesystem": t.filesystemKeys(), "git": t.gitKeys()}
 	return func(yield func(entry) bool) {

@@ -33,8 +33,8 @@ func (n *network) readReasons(reasons node) error {
 }
 
 func (t *translation) addSocket(written profiles.Text) error {
-	if path, err := written.Expand(os.Getenv); err == nil {
-		if info, err := os.Stat(path); err == nil && info.Mode()&os.ModeSocket == 0 {
+	if path, err := written.Expand(t.caller.Getenv); err == nil {
+		if info, err := os.Stat(t.absolute(path)); err == nil && info.Mode()&os.ModeSocket == 0 {
 			t.warn(written.Origin, "%s is not a socket, so it opens nothing; name the socket itself", written.Value)
 			return nil
 		}
@@ -89,7 +89,7 @@ func (t *translation) finishNetwork() {
 	into.UnixSockets = append(into.UnixSockets, n.sockets...)
 	if n.allSockets.On {
 		into.OtherSockets = profiles.Text{Value: "open", Origin: n.allSockets.Origin}
-	} else {
+	} else if n.allSockets.Set || !strings.HasSuffix(into.OtherSockets.Origin.Key, "allowAllUnixSockets") {
 		into.OtherSockets = profiles.Text{Value: "closed", Origin: cmp.Or(n.allSockets.Origin, asInSrt)}
 	}
 	t.finishProxies()
@@ -124,7 +124,8 @@ func (t *translation) finishProxies() {
 // leaveToProxy lets the user's own proxy decide on every host, if the settings name none.
 // Under srt it always does.
 func (t *translation) leaveToProxy() {
-	if port := t.network.httpPort; port.Value != "" && len(t.profile.Network.Allow) == 0 {
+	port := t.network.httpPort
+	if port.Value != "" && len(t.profile.Network.Allow) == 0 && !t.managed.locks(lockOfDomains) {
 		t.profile.Network.Allow = []profiles.Text{{Value: "*", Origin: port.Origin}}
 	}
 }
@@ -148,7 +149,7 @@ func (t *translation) inheritProxies() {
 	}
 	callers := func(name string) profiles.Text {
 		for _, name := range []string{name, strings.ToLower(name)} {
-			if value := os.Getenv(name); value != "" {
+			if value := t.caller.Getenv(name); value != "" {
 				return profiles.Text{Value: value, Origin: profiles.Origin{Key: name}}
 			}
 		}

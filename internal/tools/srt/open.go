@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -20,25 +21,30 @@ const temporary = "/tmp/claude"
 // Open returns the profile for `srt --settings file`. With no file it reads the
 // user's own, which may be missing.
 func Open(file string, notes *Notes) (*profiles.Profile, error) {
-	t := newTranslation(&profiles.Profile{Name: profiles.Text{Value: "srt", Origin: asInSrt}}, notes)
+	return newOpenTranslation(notes).open(file)
+}
+
+// newOpenTranslation is for this process, since only the command line acts as srt.
+func newOpenTranslation(notes *Notes) *translation {
+	return newTranslation(&profiles.Profile{Name: profiles.Text{Value: "srt", Origin: asInSrt}}, caller.Self(), notes)
+}
+
+func (t *translation) open(file string) (*profiles.Profile, error) {
 	named := file != ""
 	if !named {
-		home, err := os.UserHomeDir()
-		if err != nil {
+		home := t.caller.Getenv("HOME")
+		if home == "" {
 			return nil, errors.New("cannot find ~/.srt-settings.json; set HOME, or name a file with --settings")
 		}
 		file = filepath.Join(home, ".srt-settings.json")
 	}
-	err := t.readFile(file)
+	err := t.readFiles([]string{file})
 	if err != nil && (named || !errors.As(err, new(missingError))) {
 		return nil, err
 	}
-	if !filepath.IsAbs(file) {
-		cwd, err := os.Getwd()
-		if err != nil {
-			return nil, fmt.Errorf("cannot find the working directory: %w", err)
-		}
-		file = cwd + "/" + file
+	file, err = t.caller.Abs(file)
+	if err != nil {
+		return nil, err
 	}
 	// Even if it is missing, the command must not write the rules of the next run.
 	t.profile.Files = []string{file}
@@ -50,7 +56,7 @@ func (t *translation) finishOpen() error {
 	if t.unenforced.On {
 		*files = profiles.Filesystem{}
 	}
-	gitSettings, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
+	gitSettings, _ := strconv.Atoi(t.caller.Getenv("GIT_CONFIG_COUNT"))
 	t.dropUnavailable()
 	if err := t.finish(max(0, gitSettings)); err != nil {
 		return err
@@ -62,7 +68,7 @@ func (t *translation) finishOpen() error {
 		files.Write = append(files.Write, rule(implicit, "/", at))
 		files.ProtectDepth = profiles.Text{}
 	}
-	if os.Getenv("HOME") != "" {
+	if t.caller.Getenv("HOME") != "" {
 		files.Write = append(files.Write, rule(implicit, "~/.npm/_logs", asInSrt))
 		files.Write = append(files.Write, rule(implicit, "~/.claude/debug", asInSrt))
 	}
@@ -93,7 +99,7 @@ func (t *translation) inheritRoots() {
 	}
 	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"} {
 		// The system's own bundle is there anyway.
-		if file := os.Getenv(name); file != "" && file != "/etc/ssl/certs/ca-certificates.crt" {
+		if file := t.caller.Getenv(name); file != "" && file != "/etc/ssl/certs/ca-certificates.crt" {
 			network.CA = append(network.CA, rule(profiles.Path{}, "${"+name+"}", profiles.Origin{Key: name}))
 		}
 	}
@@ -107,7 +113,7 @@ func (t *translation) openEnvironment() {
 			env.Set = append(env.Set, profiles.Pair{Name: name, Value: value, Origin: asInSrt})
 		}
 	}
-	if folder := cmp.Or(os.Getenv("CLAUDE_CODE_TMPDIR"), os.Getenv("CLAUDE_TMPDIR")); folder != "" {
+	if folder := cmp.Or(t.caller.Getenv("CLAUDE_CODE_TMPDIR"), t.caller.Getenv("CLAUDE_TMPDIR")); folder != "" {
 		set(folder, "TMPDIR")
 	}
 	// On macOS the gateway's ports are not known yet.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -26,6 +27,9 @@ type translation struct {
 	// canAsk is false for `carrel srt`, which refuses at once, as srt's own command line does.
 	canAsk  bool
 	profile *profiles.Profile
+	// caller is whose variables and files the settings mean.
+	caller  caller.Caller
+	managed managed
 	*Notes
 
 	gitConfig, unenforced profiles.Switch
@@ -34,6 +38,7 @@ type translation struct {
 	network               network
 	inspection            inspection
 	credentials           []credential
+	awsKeys               []profiles.Text
 }
 
 func (t *translation) warn(at profiles.Origin, format string, args ...any) {
@@ -46,6 +51,9 @@ func (t *translation) note(at profiles.Origin, why string) {
 
 // read takes the settings of srt or of Claude Code.
 func (t *translation) read(root node) error {
+	if len(t.managed) > 0 && !isManaged(t.absolute(root.at.File)) {
+		t.overrule(root)
+	}
 	if isClaudeCode(root) {
 		return t.readClaudeCode(root)
 	}
@@ -91,6 +99,8 @@ func (t *translation) filesystemKeys() keys {
 		"allowGitConfig": boolean(&t.gitConfig),
 		"default":        oneOf(&t.unlistedWrites, "deny", "allow"),
 		"disabled":       boolean(&t.unenforced),
+
+		"allowManagedReadPathsOnly": t.lock,
 	}
 }
 
@@ -113,6 +123,7 @@ func (t *translation) networkKeys() keys {
 		"socksProxyPort":          number(&n.socksPort, math.MaxUint16),
 		"parentProxy":             t.object(parentProxy),
 		"default":                 onlyDeny,
+		"allowManagedDomainsOnly": t.lock,
 
 		"tlsTerminate": t.object(t.terminationKeys()),
 		"allowRead":    t.requestRules(allowReads),
@@ -151,7 +162,7 @@ func (t *translation) object(known keys) decoder {
 				maxEntries)
 		}
 		t.warn(at, "unknown key, which has no effect%s", suggestion(key, known))
-		return nil
+		return errUnused
 	})
 }
 
@@ -169,7 +180,7 @@ func decodeObject(known keys, unknown func(key string, at profiles.Origin) error
 				return decode(value)
 			}
 			if isComment(key) {
-				return nil
+				return errUnused
 			}
 			return unknown(key, value.at)
 		})
@@ -193,7 +204,7 @@ func (t *translation) ignored(why string) decoder {
 		if !n.isOff() {
 			t.note(n.at, why)
 		}
-		return nil
+		return errUnused
 	}
 }
 
@@ -201,7 +212,7 @@ func (t *translation) ignored(why string) decoder {
 func (t *translation) forMacOS(n node) error {
 	if runtime.GOOS == "darwin" && !n.isOff() {
 		t.warn(n.at, "carrel does not open this, so it has no effect")
-		return nil
+		return errUnused
 	}
 	return t.ignored("it is for macOS")(n)
 }

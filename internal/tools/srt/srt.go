@@ -11,9 +11,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -26,27 +28,54 @@ var asInSrt = profiles.Origin{Key: "as in srt"}
 
 const usualSearchDepth = "3"
 
-func newTranslation(into *profiles.Profile, notes *Notes) *translation {
-	return &translation{profile: into, Notes: notes}
+func newTranslation(into *profiles.Profile, who caller.Caller, notes *Notes) *translation {
+	return &translation{profile: into, caller: who, Notes: notes, managed: managed{}}
 }
 
-func (t *translation) readFile(name string) error {
+// absolute starts a relative path at the caller's working directory.
+func (t *translation) absolute(path string) string {
+	absolute, _ := t.caller.Abs(path) // without a working directory, nothing is found
+	return absolute
+}
+
+// readFiles merges files in Claude Code's order of priority.
+func (t *translation) readFiles(names []string) error {
+	var roots []node
+	for _, name := range slices.SortedStableFunc(slices.Values(names), t.byPriority) {
+		root, err := parseFile(name)
+		if err != nil {
+			return err
+		}
+		if isManaged(t.absolute(name)) {
+			t.managed.add(root)
+		}
+		roots = append(roots, root)
+	}
+	for _, root := range roots {
+		if err := t.read(root); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func parseFile(name string) (node, error) {
 	data, err := readBounded(name)
 	if errors.Is(err, os.ErrNotExist) {
-		return missingError(name)
+		return node{}, missingError(name)
 	}
 	if err != nil {
-		return fmt.Errorf("%s could not be read: %w", name, errors.Unwrap(err))
+		return node{}, fmt.Errorf("%s could not be read: %w", name, errors.Unwrap(err))
 	}
 	root, err := parse(data, profiles.Origin{File: name})
 	if err != nil {
-		return err
+		return node{}, err
 	}
 	if key, found := keyOfProfile(root); found {
-		return key.Errorf("this is a key of carrel's profiles, and not of these settings; " +
+		return node{}, key.Errorf("this is a key of carrel's profiles, and not of these settings; " +
 			"use the file with `carrel run -p`, or remove the key")
 	}
-	return t.read(root)
+	return root, nil
 }
 
 // readBounded reads at most one byte more than parse accepts.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
@@ -152,6 +153,7 @@ func TestFilesAsPeopleSaveThemMeanTheSame(t *testing.T) {
 		"CRLF":              strings.ReplaceAll(commented, "\n", "\r\n"),
 		"CR":                strings.ReplaceAll(commented, "\n", "\r"),
 		"trailing commas":   strings.ReplaceAll(everyKey, "true\n", "true,\n"),
+		"repeated keys":     `{"allowPty": true, "allowPty": false, "mandatoryDenySearchDepth": 5,` + everyKey[1:],
 		"remarks and null":  `{"$schema": "x", "//": "a", "//": "b", "seccomp": null,` + everyKey[1:],
 	} {
 		if p, notes, err := load(t, text); err != nil || meaning(p) != meaning(clean) || len(notes.Warnings) != 1 {
@@ -190,7 +192,13 @@ func TestBadSettingsNameTheLineAndTheCause(t *testing.T) {
 		{`{"credentials": {"envvars": []}}`, `did you mean "envVars"?`},
 		{`{"credentials": {"envVars": [{"name": "A"}]}}`, `"mode": "deny"`},
 		{`{"credentials": {"envVars": [{"name": "*", "mode": "deny"}]}}`, "letters, digits and underscores"},
-		{`{"credentials": {"awsPairs": [{}]}}`, "does not sign"},
+		{`{"credentials": {"awsPairs": [{}]}}`, `write {"accessKeyIdVar"`},
+		{
+			`{"credentials": {"awsPairs": [{"accessKeyIdVar": "A", "secretAccessKeyVar": "B"}]}}`,
+			`add {"name": "A", "mode": "mask"}`,
+		},
+		{`{"permissions": {"deny": ["Read(a)"], "deny": []}}`, "repeated key"},
+		{`{"permissions": {"deny": ["Read(a)"]}, "permissions": null}`, "repeated key"},
 		{`{"permissions": {"deny": ["Read(a"]}}`, "is not a rule"},
 		{`{"permissions": {"deny": ["WebFetch(a.com)"]}}`, "WebFetch(domain:HOST)"},
 		{
@@ -233,12 +241,15 @@ func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"filesystem": {"denyRead": [], "denywrite": []}}`: `s.json:1: filesystem.denywrite: unknown key, ` +
 			`which has no effect; did you mean "denyWrite"?`,
-		`{"filesystem": {"denyRead": ["$HOME/.ssh"]}}`:              "know no variables",
-		`{"filesystem": {"disabled": true}}`:                        "only the lists apply",
-		`{"network": {"deniedDomainReasons": {"a.com": "no"}}}`:     "no such entry",
-		`{"network": {"allowedDomains": ["127.0.0.1"]}}`:            "opens every service",
-		`{"network": {"allowUnixSockets": ["/usr"]}}`:               "is not a socket",
-		`{"sandbox": {"network": {"deniedDomain": ["a.example"]}}}`: `did you mean "deniedDomains"?`,
+		`{"filesystem": {"denyRead": ["$HOME/.ssh"]}}`:                "know no variables",
+		`{"permissions": {"allow": ["WebFetch(https://a.com/*)"]}}`:   "until then it allows nothing",
+		`{"permissions": {"allow": ["WebFetch(domain:a.com/b)"]}}`:    "until then it allows nothing",
+		`{"sandbox": {"network": {"allowManagedDomainsOnly": true}}}`: "only in managed-settings.json",
+		`{"filesystem": {"disabled": true}}`:                          "only the lists apply",
+		`{"network": {"deniedDomainReasons": {"a.com": "no"}}}`:       "no such entry",
+		`{"network": {"allowedDomains": ["127.0.0.1"]}}`:              "opens every service",
+		`{"network": {"allowUnixSockets": ["/usr"]}}`:                 "is not a socket",
+		`{"sandbox": {"network": {"deniedDomain": ["a.example"]}}}`:   `did you mean "deniedDomains"?`,
 	} {
 		if _, notes, err := load(t, text); err != nil || len(notes.Warnings) != 1 ||
 			!strings.Contains(notes.Warnings[0], want) {
@@ -268,7 +279,7 @@ func TestPaths(t *testing.T) {
 		"/**/a**":            "/**/a* /**/a*/**/*",
 	} {
 		var got []profiles.Path
-		err := newTranslation(nil, &Notes{}).addPath(&got, profiles.Path{}, profiles.Text{Value: written})
+		err := newTranslation(nil, caller.Caller{}, &Notes{}).addPath(&got, profiles.Path{}, profiles.Text{Value: written})
 		if err != nil || spellings(got) != want {
 			t.Errorf("%s: got %s and %v, want %s", written, spellings(got), err, want)
 		}
@@ -303,7 +314,7 @@ func TestClaudeCodesFilesMergeInTheirOrderOfPriority(t *testing.T) {
 	}
 	if want := []string{
 		"/opt", ". ./src /abroad/**", ".env **/.env", "./etc /etc", "a.com", "b.com", "http://127.0.0.1:3",
-		"127.0.0.1:2",
+		"127.0.0.1:1",
 	}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -1,6 +1,9 @@
 package srt
 
-import "github.com/carrel-sandbox/carrel/profiles"
+import (
+	"github.com/carrel-sandbox/carrel/internal/caller"
+	"github.com/carrel-sandbox/carrel/profiles"
+)
 
 // Update reads one line of --control-fd, and returns the network rules that are
 // to follow those of the start. The proxies stay as they were.
@@ -12,7 +15,7 @@ func Update(start profiles.Network, line []byte, at profiles.Origin, notes *Note
 	if !root.has("network") {
 		return start, at.Errorf(`the line has no "network"; send the whole of the settings`)
 	}
-	t := newTranslation(&profiles.Profile{}, notes)
+	t := newTranslation(&profiles.Profile{}, caller.Self(), notes)
 	if err := t.read(root); err != nil {
 		return start, err
 	}
