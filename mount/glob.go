@@ -28,27 +28,46 @@ type pattern struct {
 	segments       []segment
 	// matches are relative to the starting folder.
 	matches []string
+	// A pattern that another grant has covered is dropped if there are too many matches, and does not stop the run.
+	covered, dropped bool
 }
 
 type segment struct {
 	text    string
 	literal bool
+	// Every name that a wildcard matches has this text at its start, in it, and at its end.
+	prefix, middle, suffix string
 }
 
-func (s segment) anyDepth() bool { return !s.literal && s.text == "**" }
+func (s *segment) anyDepth() bool { return !s.literal && s.text == "**" }
 
-func (s segment) matches(name string) bool {
+func (s *segment) matches(name string) bool {
 	if s.literal {
 		return s.text == name
 	}
-	return doublestar.MatchUnvalidated(s.text, name)
+	// Most names fail these, which are many times faster.
+	return strings.HasSuffix(name, s.suffix) && strings.HasPrefix(name, s.prefix) &&
+		strings.Contains(name, s.middle) && doublestar.MatchUnvalidated(s.text, name)
+}
+
+func wildcardSegment(text string) segment {
+	const special = `*?[]{}\`
+	s := segment{text: text}
+	s.prefix = text[:strings.IndexAny(text, special)]
+	s.suffix = text[strings.LastIndexAny(text, special)+1:]
+	// What stands in brackets or braces need not be in the name.
+	rest := strings.TrimLeft(text[len(s.prefix):], "*?")
+	if end := strings.IndexAny(rest, special); end >= 0 {
+		s.middle = rest[:end]
+	}
+	return s
 }
 
 func parseSegment(text string) segment {
 	var plain strings.Builder
 	for i := 0; i < len(text); i++ {
 		if strings.IndexByte("*?[{", text[i]) >= 0 {
-			return segment{text: text}
+			return wildcardSegment(text)
 		}
 		if text[i] == '\\' && i+1 < len(text) {
 			i++
@@ -93,13 +112,14 @@ type progress struct {
 type walk struct {
 	// waiting holds the patterns by starting folder, until the walk gets there.
 	waiting          map[string][]*pattern
+	patterns         []*pattern
 	entries, matches int
 	// scope limits the walk to the folders above and beneath it.
 	scope string
 }
 
 func matchAll(patterns []*pattern, scope string) error {
-	w := walk{waiting: map[string][]*pattern{}, scope: scope}
+	w := walk{waiting: map[string][]*pattern{}, patterns: patterns, scope: scope}
 	var starts []string
 	for _, p := range patterns {
 		w.waiting[p.start] = append(w.waiting[p.start], p)
@@ -118,10 +138,11 @@ func matchAll(patterns []*pattern, scope string) error {
 
 func (w *walk) visit(parentFD int, name, path string, active []progress, depth int) error {
 	for _, p := range w.waiting[path] {
-		active = advance(active, progress{p, 0})
+		active = advance(slices.Clip(active), progress{p, 0})
 	}
 	delete(w.waiting, path)
-	if !overlap(path, w.scope) {
+	// The sandbox has a /proc of its own, and the host's changes during the walk.
+	if !overlap(path, w.scope) || path == "/proc" {
 		return nil
 	}
 	if depth > maxWalkDepth {
@@ -134,6 +155,7 @@ func (w *walk) visit(parentFD int, name, path string, active []progress, depth i
 	}
 	dir := os.NewFile(uintptr(fd), path)
 	defer dir.Close()
+	named, everywhere := splitProgress(active)
 	for {
 		entries, err := dir.ReadDir(1024)
 		if errors.Is(err, io.EOF) {
@@ -146,7 +168,7 @@ func (w *walk) visit(parentFD int, name, path string, active []progress, depth i
 			return active[0].tooWide("searches more than %d files", maxWalkEntries)
 		}
 		for _, entry := range entries {
-			deeper, err := w.match(path, entry, active)
+			deeper, err := w.match(path, entry, named, everywhere)
 			if err == nil && len(deeper) > 0 {
 				err = w.visit(fd, entry.Name(), child(path, entry.Name()), deeper, depth+1)
 			}
@@ -157,18 +179,37 @@ func (w *walk) visit(parentFD int, name, path string, active []progress, depth i
 	}
 }
 
-// match records the patterns that end at entry, and returns those that go on inside it.
-func (w *walk) match(folder string, entry fs.DirEntry, active []progress) ([]progress, error) {
-	var deeper []progress
+// splitProgress returns the patterns that are at a name, and the set that every folder inherits through a **.
+func splitProgress(active []progress) (named, everywhere []progress) {
+	named = make([]progress, 0, len(active))
+	everywhere = make([]progress, 0, len(active))
 	for _, at := range active {
-		switch next := at.segments[at.next]; {
-		case next.anyDepth():
-			if entry.IsDir() {
-				deeper = advance(deeper, at)
-			}
-		case !next.matches(entry.Name()):
+		if at.dropped {
+			continue
+		}
+		// advance has put the successor of each ** in the set.
+		isAnyDepth := at.segments[at.next].anyDepth()
+		if isAnyDepth || at.next > 0 && at.segments[at.next-1].anyDepth() {
+			everywhere = append(everywhere, at)
+		}
+		if !isAnyDepth {
+			named = append(named, at)
+		}
+	}
+	return named, slices.Clip(everywhere)
+}
+
+// match records the patterns that end at entry, and returns those that go on inside it.
+func (w *walk) match(folder string, entry fs.DirEntry, named, everywhere []progress) (deeper []progress, _ error) {
+	name := entry.Name()
+	if entry.IsDir() {
+		deeper = everywhere
+	}
+	for _, at := range named {
+		switch {
+		case !at.segments[at.next].matches(name):
 		case at.next == len(at.segments)-1:
-			if err := w.record(at.pattern, child(folder, entry.Name())); err != nil {
+			if err := w.record(at.pattern, child(folder, name)); err != nil {
 				return nil, err
 			}
 		case entry.IsDir():
@@ -210,15 +251,28 @@ func (w *walk) unreadable(path string, active []progress, cause error) error {
 }
 
 func (w *walk) record(p *pattern, path string) error {
-	if !overlap(path, w.scope) {
+	if p.dropped || !overlap(path, w.scope) {
 		return nil
 	}
 	w.matches++
+	p.matches = append(p.matches, strings.TrimPrefix(path[len(p.start):], "/"))
+	if w.matches > maxGlobMatches {
+		w.dropCovered()
+	}
 	if w.matches > maxGlobMatches {
 		return p.tooWide("brings the globs' matches past %d", maxGlobMatches)
 	}
-	p.matches = append(p.matches, strings.TrimPrefix(path[len(p.start):], "/"))
 	return nil
+}
+
+func (w *walk) dropCovered() {
+	for _, p := range w.patterns {
+		if p.covered {
+			w.matches -= len(p.matches)
+			p.matches = nil
+			p.dropped = true
+		}
+	}
 }
 
 func (p *pattern) tooWide(how string, limit int) error {

@@ -108,7 +108,7 @@ type Step struct {
 
 // PrivateMode returns the permissions of a Private folder, in octal.
 func (s Step) PrivateMode() string {
-	if s.Path == "/tmp" || s.Path == "/dev/shm" {
+	if s.Path == "/tmp" || s.Path == varTmp || s.Path == "/dev/shm" {
 		return "1777"
 	}
 	return "0700"

@@ -2,8 +2,11 @@ package mount
 
 import (
 	"cmp"
+	"fmt"
 	"runtime"
 	"slices"
+
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // match is a rule applied to one path.
@@ -53,6 +56,7 @@ func Resolve(request Request) (*Policy, error) {
 		return nil, err
 	}
 	r.addPrivate(request.Home, request.Temporary)
+	r.addVarTmp(matches)
 	if err := r.addHomeSource(request.HomeSource); err != nil {
 		return nil, err
 	}
@@ -116,10 +120,17 @@ func (r *resolver) match(rules []Rule, scope string) ([]match, error) {
 		}
 		patterns = append(patterns, p)
 	}
+	for _, p := range searches {
+		p.covered = r.isCovered(p, matches)
+	}
 	if err := matchAll(searches, scope); err != nil {
 		return nil, err
 	}
 	for _, p := range patterns {
+		if p.dropped {
+			r.warnOfDropped(p, rules)
+			continue
+		}
 		if len(p.matches) == 0 && !p.rule.Effect.denies() && p.rule.Presence == Required {
 			return nil, p.rule.Origin.Errorf("the glob %s matches nothing; correct it, or write {path: ..., "+
 				"optional: true}", p.rule.Path)
@@ -135,6 +146,29 @@ func (r *resolver) match(rules []Rule, scope string) ([]match, error) {
 		}
 	}
 	return matches, nil
+}
+
+// isCovered reports whether a glob lies wholly beneath a plain grant that gives at least as much.
+func (r *resolver) isCovered(p *pattern, plain []match) bool {
+	if p.rule.builtIn || p.rule.Effect != Read && p.rule.Effect != Write {
+		return false
+	}
+	return slices.ContainsFunc(plain, func(m match) bool {
+		return (m.rule.Effect == p.rule.Effect || m.rule.Effect == Write) && m.err == nil &&
+			fsutil.Within(p.start, m.path)
+	})
+}
+
+// warnOfDropped speaks only if the glob might have lifted one of the profile's denials.
+func (r *resolver) warnOfDropped(p *pattern, rules []Rule) {
+	mightLift := func(rule Rule) bool {
+		return rule.Effect.denies() && !rule.Final && rule.Origin.File != "" &&
+			overlap(r.host.resolve(rule.Path).path, p.start)
+	}
+	if slices.ContainsFunc(rules, mightLift) {
+		r.warnings = append(r.warnings, fmt.Sprintf("%s: %s has too many matches, so it lifts no denial; "+
+			"a wider grant has the rest", p.rule.Origin, p.rule.Path))
+	}
 }
 
 func (r *resolver) node(path string, found facts) *node {

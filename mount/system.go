@@ -2,6 +2,7 @@ package mount
 
 import (
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
@@ -22,17 +23,20 @@ const (
 // and settings.xml are world-readable yet hold tokens.
 var linuxPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
-	"/nix/store", "/run/current-system",
+	"/nix/store", "/gnu/store", "/run/current-system",
 	"/sys/devices/system/cpu",
 
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/os-release", "/etc/debian_version",
 	"/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf", "/etc/services", "/etc/protocols",
 	"/etc/localtime", "/etc/timezone", "/etc/locale.alias",
 	"/etc/inputrc", "/etc/terminfo", "/etc/fonts", "/etc/mime.types",
+	"/etc/manpath.config", "/etc/man_db.conf", "/etc/man.conf",
 	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf",
 	"/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf", "/etc/pki/ca-trust/extracted",
-	"/etc/ca-certificates", "/etc/crypto-policies", "/etc/gnutls/config",
+	"/etc/pki/java", "/etc/ca-certificates", "/etc/crypto-policies", "/etc/gnutls/config",
 	"/etc/java*", "/etc/python3*", "/etc/maven/m2.conf", "/etc/maven/logging",
+	"/etc/R/Renviron", "/etc/R/ldpaths", "/etc/R/Makeconf", "/etc/ImageMagick*", "/etc/mono",
+	"/etc/texmf", "/var/lib/texmf", "/var/lib/gems", "/var/lib/ghc",
 
 	"/usr/etc/nsswitch.conf", "/usr/etc/services", "/usr/etc/protocols",
 }
@@ -42,6 +46,9 @@ var macOSPaths = []string{
 	"/usr", "/bin", "/sbin",
 	"/System/Library", "/System/Cryptexes", "/System/iOSSupport", "/System/Volumes/Preboot/Cryptexes",
 	"/Library/Apple", "/Library/Developer/CommandLineTools", "/Library/Preferences/Logging",
+	// /usr/bin/git and its kin ask xcrun, which loads Xcode's frameworks and checks that its licence was accepted.
+	"/Applications/Xcode*.app", "/Library/Developer/PrivateFrameworks", "/Library/Preferences/com.apple.dt.Xcode.plist",
+	"/Library/Frameworks/Python.framework", "/Library/Java/JavaVirtualMachines",
 	"/var/db/dyld", "/var/db/timezone", "/var/db/xcode_select_link", "/var/select",
 	"/etc/localtime", "/etc/ssl", "/etc/passwd", "/etc/hosts", "/etc/services", "/etc/protocols",
 }
@@ -53,7 +60,7 @@ var settingsInUsr = []string{"/usr/etc", "/usr/local/etc"}
 func (h host) imagineMacOS() {
 	for _, path := range macOSPaths {
 		for folderPath := range descent(onMacOS(path)) {
-			if h.lstat(folderPath).err != nil {
+			if h.lstat(folderPath).err != nil && !strings.Contains(folderPath, "*") {
 				h[folderPath] = facts{kind: folder}
 			}
 		}
@@ -66,6 +73,28 @@ func onMacOS(path string) string {
 		return "/private" + path
 	}
 	return path
+}
+
+const varTmp = "/var/tmp"
+
+// addVarTmp makes /var/tmp private, as /tmp is, unless the sandbox has some of the host's work there. The folders
+// around that would look like the host's, and lose what is moved into them.
+func (r *resolver) addVarTmp(matches []match) {
+	if r.request.System != Linux || r.request.Temporary != "" {
+		return
+	}
+	found := r.host.resolve(varTmp)
+	isInTheWay := func(m match) bool {
+		return !m.rule.Effect.denies() &&
+			(fsutil.Within(found.path, m.path) || m.rule.Effect != Read && fsutil.Within(m.path, found.path))
+	}
+	workdir := r.host.resolve(r.request.Workdir).path
+	if fsutil.Within(r.home, found.path) || fsutil.Within(workdir, found.path) ||
+		slices.ContainsFunc(matches, isInTheWay) {
+		return
+	}
+	r.node(found.path, found.facts).private = Private
+	r.addSpelling(found.links)
 }
 
 var systemOrigin = profiles.Origin{Key: "filesystem.system"}
