@@ -82,6 +82,10 @@ func (r *resolver) grantInstallation(programs string, request Request, seen map[
 		return
 	}
 	seen[programs] = true
+	if prefix := r.homebrewOf(programs); prefix != "" && !seen[child(prefix, "Cellar")] {
+		seen[child(prefix, "Cellar")] = true
+		r.grantHomebrew(prefix)
+	}
 	for _, part := range r.installation(programs, request.Getenv) {
 		// An earlier run may have made .venv/share a link, so it must not lead out.
 		if fsutil.Within(r.host.resolve(part).path, r.host.resolve(parent(part)).path) {
@@ -173,6 +177,9 @@ func (r *resolver) installation(programs string, getenv func(string) string) []s
 		return nil
 	case prefix == child(r.home, ".local"):
 		return parts(prefix, "lib") // share holds every application's data
+	case strings.HasSuffix(parent(prefix), ".framework/Versions"): // Python on macOS
+		return parts(prefix, "bin", "include", "lib", "share", "Resources", "Frameworks", "etc/openssl",
+			strings.TrimSuffix(path.Base(parent(parent(prefix))), ".framework"))
 	case has("bin/rustup"):
 		return parts(cmp.Or(getenv("RUSTUP_HOME"), child(r.home, ".rustup")), "settings.toml", "toolchains")
 	case has("pkg/tool"):
