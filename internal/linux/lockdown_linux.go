@@ -76,6 +76,7 @@ func (l *Lockdown) steps(c *backend.Command) []step {
 		{withoutPlan, always, (*builder).startSession},
 		{withoutPlan, native, (*builder).mapUser},
 		{withoutPlan, native, (*builder).finishNamespaces},
+		{withoutPlan, native, (*builder).allowPing},
 		{withoutPlan, namespaces, (*builder).sendGatewaySockets},
 
 		{inInit, native, (*builder).mountRoot},

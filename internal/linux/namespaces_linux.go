@@ -64,6 +64,14 @@ func (b *builder) finishNamespaces() {
 	b.writeFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT)
 }
 
+// allowPing lets the command's group make ICMP echo sockets, as most systems do. They reach only the sandbox's own
+// loopback, like every other socket. It is a convenience, which containers refuse.
+func (b *builder) allowPing() {
+	b.To("allow ping", "")
+	b.writeFile("/proc/sys/net/ipv4/ping_group_range", fmt.Sprintf("%d %[1]d", b.Host.GID),
+		unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT)
+}
+
 func (b *builder) open(path string, flags int) sys.Call {
 	return b.Add(unix.SYS_OPENAT, sys.Int(unix.AT_FDCWD), sys.Str(path), sys.Int(flags|unix.O_CLOEXEC))
 }

@@ -82,6 +82,8 @@ type Handles struct {
 	// These are -1 unless the sandbox has namespaces, or for Ruleset has none.
 	MountNamespace, Root, Ruleset int
 	Home, Segments                *os.File
+	// Network is the network namespace. Only PeekAtMounts gives it.
+	Network *os.File
 }
 
 // AwaitLockdown waits until every wall stands.
@@ -102,8 +104,12 @@ func (s *Sandbox) PeekAtMounts() (Handles, error) {
 	bare := &Lockdown{Plan: &mount.Plan{}}
 	b := bare.newBuilder(&sys.List{}, nil)
 	b.sendHandles()
+	network := b.open("/proc/self/ns/net", unix.O_RDONLY).Returns("network namespace")
+	b.Send(network)
 	sent, err := s.Await(s.Ask(child.Request{Op: child.Run}, b.List))
-	return b.handles(sent), err
+	handles := b.handles(sent)
+	handles.Network = fileOrNil(sent.FD(network), "network namespace")
+	return handles, err
 }
 
 func (b *builder) handles(sent sys.Result) Handles {

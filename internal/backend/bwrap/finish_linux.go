@@ -39,6 +39,8 @@ func (l *launch) withMounts(sandbox *namespaces.Sandbox, edit func(mounts.Live) 
 	if err != nil {
 		return l.explain(err)
 	}
+	defer handles.Network.Close()
+	l.network = int(handles.Network.Fd())
 	live, err := mounts.Join(handles.MountNamespace, handles.Root)
 	if err != nil {
 		return err
@@ -78,7 +80,7 @@ func (l *launch) inspect(live mounts.Live) error {
 			}
 		}
 	}
-	edit := live.Edit().Isolate()
+	edit := live.EditAllowingPing(l.network, unix.Getegid()).Isolate()
 	for _, file := range l.staged {
 		edit.Bind(file.at, file.belongs, 0)
 	}

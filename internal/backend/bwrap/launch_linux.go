@@ -39,6 +39,8 @@ const (
 // launch gathers what bubblewrap is started with. The first error sticks.
 type launch struct {
 	*layout
+	// network is a descriptor of the network namespace, during withMounts.
+	network int
 	// opened are this process's own, to close once bubblewrap has its copies.
 	opened []int
 	err    error

@@ -38,6 +38,23 @@ func (l Live) Edit() Edit {
 	return l.enterMountNamespace(c)
 }
 
+// EditAllowingPing is Edit, and first lets a group make ICMP echo sockets in the sandbox's network namespace. That
+// is for an init which has no right to do so itself. As for any other init, a refusal is no error.
+func (l Live) EditAllowingPing(network, gid int) Edit {
+	c := calls{&sys.List{}}
+	l.enterUserNamespace(c)
+	c.Add(unix.SYS_SETNS, c.Pass("network namespace", network), sys.Int(unix.CLONE_NEWNET))
+	// bubblewrap calls the caller's group 0 in the owning user namespace, unless that is the command's too.
+	for _, group := range []int{0, gid} {
+		groups := fmt.Sprintf("%d %[1]d", group)
+		open := c.Add(unix.SYS_OPENAT, sys.Int(unix.AT_FDCWD), sys.Str("/proc/sys/net/ipv4/ping_group_range"),
+			sys.Int(unix.O_WRONLY|unix.O_CLOEXEC))
+		file := open.Tolerate(unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT).Returns("file")
+		c.Then(func() { c.Add(unix.SYS_WRITE, file, sys.Str(groups), sys.Int(len(groups))).Tolerate(unix.EINVAL) })
+	}
+	return l.enterMountNamespace(c)
+}
+
 func (l Live) enterUserNamespace(c calls) {
 	c.Add(unix.SYS_SETNS, c.Pass("user namespace", l.UserNamespace), sys.Int(unix.CLONE_NEWUSER))
 }
