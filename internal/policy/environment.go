@@ -46,6 +46,11 @@ func (p *Policy) Environment(site Site) Environment {
 		// Without mounts the file gives EACCES and not ENOENT, and git stops at that.
 		own["GIT_CONFIG_NOSYSTEM"] = "1"
 	}
+	if p.system == mount.MacOS {
+		// Apple's tools ignore TMPDIR, and keep these caches where the host's tools would trust what an agent wrote.
+		own["xcrun_db"] = site.Temporary + "/xcrun_db"
+		own["CLANG_MODULE_CACHE_PATH"] = site.Temporary + "/clang-modules"
+	}
 	env := p.variables.With(own)
 	p.addHints(env)
 	return env

@@ -60,6 +60,7 @@ type Policy struct {
 	ProfileFile string
 
 	warnings  []string
+	system    mount.System
 	temporary string
 	variables environ.Selection
 	hints     limits.Hints

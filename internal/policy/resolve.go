@@ -72,6 +72,7 @@ func newResolver(profile *profiles.Profile, who Caller, system mount.System) (*r
 		ExplainWrites: profile.Trace.Or(true),
 		Profiles:      r.profile.Given,
 		ProfileFile:   profile.OwnFile,
+		system:        system,
 		temporary:     cmp.Or(profile.Filesystem.Temporary.Value, "/tmp"),
 		expander:      r.expander,
 		network:       r.profile.Network,

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 )
 
@@ -91,12 +92,11 @@ func awaitGroup(group int) {
 
 func startCommand(foreground bool, numbers, args []string) (int, error) {
 	// Whatever the supervisor's caller left open has come this far too.
-	open, err := os.ReadDir("/dev/fd")
+	open, err := fsutil.OpenDescriptors()
 	if err != nil {
 		return 0, err
 	}
-	for _, entry := range open {
-		fd, _ := strconv.Atoi(entry.Name())
+	for _, fd := range open {
 		unix.CloseOnExec(fd)
 	}
 	attributes := &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: foreground, Ctty: terminalFD}}

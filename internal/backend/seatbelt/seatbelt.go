@@ -35,6 +35,7 @@ func losses(*mount.Plan) []string {
 	return []string{
 		"loopback is shared with the host and with other agents",
 		"clients must use the proxy",
+		"trustd fetches the URLs that a certificate names, which can carry data past the gateway",
 		"whether a path exists shows, and so do the names of other processes",
 		"POSIX shared memory and semaphores are shared with the host",
 		"a process that leaves the command's process group outlives a timeout and the run, still confined",

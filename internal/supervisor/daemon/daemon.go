@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // linkVariable holds the number of the descriptor that leads back to the launcher.
@@ -70,9 +72,8 @@ func Launcher() *Link {
 	unix.CloseOnExec(fd)
 	l := &Link{file: os.NewFile(uintptr(fd), "pipe to the launcher")}
 	// The runtime's own descriptors close on exec, and so none that came through one does.
-	entries, _ := os.ReadDir("/dev/fd") // without it, they only stay open
-	for _, entry := range entries {
-		other, _ := strconv.Atoi(entry.Name())
+	open, _ := fsutil.OpenDescriptors() // without it, they only stay open
+	for _, other := range open {
 		if flags, err := unix.FcntlInt(uintptr(other), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
 			l.inherited = append(l.inherited, other)
 		}

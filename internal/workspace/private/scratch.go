@@ -34,6 +34,10 @@ func Name(tmpdir, run string) Folder {
 	if err != nil || !filepath.IsAbs(base) {
 		base = "/tmp"
 	}
+	// macOS's own TMPDIR takes 56 of the 104 bytes that a socket's path may have.
+	if strings.HasPrefix(base, "/private/var/folders/") {
+		base = "/private/tmp"
+	}
 	return Folder(filepath.Join(base, prefix+run))
 }
 

@@ -20,6 +20,7 @@ var (
 		"kern.maxfiles", "kern.maxfilesperproc", "kern.maxproc", "kern.ngroups",
 		"kern.osproductversion", "kern.osrelease", "kern.ostype", "kern.osvariant_status", "kern.osversion",
 		"kern.secure_kernel", "kern.tcsm_available", "kern.tcsm_enable", "kern.usrstack64", "kern.version",
+		"kern.sysv.semmns", // Python's process pools ask how many semaphores there may be
 		"machdep.ptrauth_enabled", "security.mac.lockdown_mode_state", "vm.loadavg",
 	}
 	sysctlPrefixes = []string{"hw.", "machdep.cpu.", "sysctl.", "kern.proc.pid.", "kern.proc.pgrp.", "net.routetable."}

@@ -74,6 +74,7 @@ func TestWhatIsAllowed(t *testing.T) {
 		{"mach-lookup", object{"global-name": "com.apple.trustd.agent"}, object{"global-name": "com.apple.SecurityServer"}},
 		{"mach-lookup", object{"global-name": "com.apple.logd"}, object{"global-name": "com.apple.dnssd.service"}},
 		{"sysctl-read", object{"sysctl-name": "hw.ncpu"}, object{"sysctl-name": "kern.procargs2"}},
+		{"sysctl-read", object{"sysctl-name": "kern.sysv.semmns"}, object{"sysctl-name": "kern.sysv.shmmax"}},
 		{"signal", object{"target": "same-sandbox"}, object{"target": "others"}},
 		{"process-info-pidinfo", object{"target": "self"}, object{"target": "others"}},
 		{"system-fcntl", object{"fcntl-command": "3"}, object{"fcntl-command": "80"}},
