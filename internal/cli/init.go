@@ -56,7 +56,17 @@ func initProfile(c *cli.Context) error {
 	const schema = "profile.schema.json"
 	draft.Title = "yaml-language-server: $schema=../" + schema
 	draft.Name = name
-	draft.Home = "~/.local/share/carrel/homes/${name}"
+	const homes = "/.local/share/carrel/homes/"
+	draft.Home = "~" + homes + "${name}"
+	if len(draft.HomeFiles) > 0 {
+		home, err := base.Files.Outside(base.Home + homes + name)
+		if err == nil {
+			err = draft.FillHome(home)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}

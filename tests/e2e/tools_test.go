@@ -208,7 +208,6 @@ var projects = map[string]project{
 		settings := "[net]\ngit-fetch-with-cli = true\n[source.crates-io]\nreplace-with = 'm'\n[source.m]\n" +
 			"registry = '" + registry + "/index'\n"
 		w.file("../home/.cargo/config.toml", settings)
-		w.file(".cargo/config.toml", settings)
 		crate := w.tarOf(map[string]string{
 			"dep-1.0.0/Cargo.toml": "[package]\nname = 'dep'\nversion = '1.0.0'\n",
 			"dep-1.0.0/src/lib.rs": `pub const WORD: &str = "built";`,

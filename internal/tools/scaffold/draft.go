@@ -19,6 +19,8 @@ type Draft struct {
 	Set                []Variable
 	// Notes end the file.
 	Notes []string
+	// HomeFiles are the texts of the files that the persistent home needs, by their paths in it.
+	HomeFiles map[string]string
 }
 
 // Entry is an item of a list.

@@ -3,6 +3,7 @@ package scaffold
 import (
 	"cmp"
 	"context"
+	"io"
 	"net"
 	"net/url"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 	"github.com/carrel-sandbox/carrel/mount"
 )
@@ -39,8 +41,8 @@ func ForProject(workdir string, files *mount.Policy) Draft {
 		{"go", []string{"go.mod", "go.work"}, (*survey).goProxies},
 		{"node", []string{"package.json"}, (*survey).npmRegistry},
 		{"python", []string{"pyproject.toml", "requirements.txt", "setup.py"}, (*survey).pipIndex},
-		{"rust", []string{"Cargo.toml"}, (*survey).cargoRegistry},
-		{"java", []string{"pom.xml", "build.gradle", "build.gradle.kts"}, (*survey).mavenMirror},
+		{"rust", []string{"Cargo.toml"}, func(s *survey) { s.cargoRegistries(workdir) }},
+		{"java", []string{"pom.xml", "build.gradle", "build.gradle.kts"}, (*survey).mavenRepositories},
 	} {
 		if slices.ContainsFunc(e.markers, func(name string) bool { return exists(filepath.Join(workdir, name)) }) {
 			s.Extends = append(s.Extends, e.preset)
@@ -63,12 +65,33 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func (s *survey) ask(name string, args ...string) string {
-	// PATH loses the folders that an agent can write, since the tool may start others, as #!/usr/bin/env does.
-	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
+// readSettings returns nothing for a file that is missing, or that the agent can write.
+func (s *survey) readSettings(file string) []byte {
+	canonical, err := s.files.Outside(file)
+	if err != nil || s.files.BeneathWriteGrant(canonical) {
+		return nil
+	}
+	opened, err := fsutil.OpenNoFollow(canonical)
+	if err != nil {
+		return nil
+	}
+	defer opened.Close()
+	const maxSize = 4 << 20
+	text, _ := io.ReadAll(io.LimitReader(opened, maxSize)) // the parser refuses a part
+	return text
+}
+
+// trustedPath is PATH without the folders that an agent can write.
+func (s *survey) trustedPath() []string {
+	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
 		canonical, err := s.files.Outside(folder)
 		return err != nil || !filepath.IsAbs(folder) || s.files.BeneathWriteGrant(canonical)
 	})
+}
+
+func (s *survey) ask(name string, args ...string) string {
+	// The tool may start others, as #!/usr/bin/env does.
+	folders := s.trustedPath()
 	program := s.files.TrustedProgram(name, folders)
 	if program == "" {
 		return ""
@@ -147,29 +170,4 @@ func (s *survey) pipIndex() {
 	index := strings.ReplaceAll(firstMatch(`--index-url <url>[^(]*\(default:? ([^)]+)\)`, help), " ", "")
 	s.use(index, "pip", "PIP_INDEX_URL")
 	s.Notes = append(s.Notes, "A Python index may serve its files from a second host. A failed install names it.")
-}
-
-// cargoRegistry reads the user's settings, as cargo has no stable command for them.
-func (s *survey) cargoRegistry() {
-	home, _ := os.UserHomeDir()
-	settings := filepath.Join(cmp.Or(os.Getenv("CARGO_HOME"), home+"/.cargo"), "config.toml")
-	text, _ := os.ReadFile(settings)
-	if mirror := firstMatch(`(?m)^\s*registry\s*=\s*["'](?:sparse\+)?([^"']+)`, string(text)); mirror != "" {
-		s.use(mirror, "cargo", "")
-		s.Notes = append(s.Notes,
-			"Add "+settings+" to filesystem.read, if it holds no token, so that cargo uses that mirror.")
-		return
-	}
-	// Without a mirror, cargo uses the index whose address is compiled into it.
-	onPath := s.files.TrustedProgram("cargo", filepath.SplitList(os.Getenv("PATH")))
-	program, _ := os.ReadFile(cmp.Or(s.ask("rustup", "which", "cargo"), onPath))
-	_, builtIn, _ := strings.Cut(string(program), "sparse+https://index.")
-	s.use(firstMatch(`^(https://index\.[a-z.]+)/`, "https://index."+builtIn[:min(len(builtIn), 100)]), "cargo", "")
-	s.Notes = append(s.Notes, "A crate registry may serve its files from a second host. A failed build names it.")
-}
-
-func (s *survey) mavenMirror() {
-	home, _ := os.UserHomeDir()
-	text, _ := os.ReadFile(home + "/.m2/settings.xml")
-	s.use(firstMatch(`(?s)<mirror>.*?<url>\s*([^<\s]+)`, string(text)), "Maven", "")
 }
