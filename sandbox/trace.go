@@ -103,16 +103,20 @@ func (t *tracer) report(access backend.Access) {
 	s.events.Publish(event.Event{Kind: kind, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy})
 }
 
-// reportRefusal explains a write that is about to fail. It is called whether or not the command is traced.
+// reportRefusal explains a write or a connection that is about to fail. It is called whether or not the command is traced.
 func (t *tracer) reportRefusal(refusal event.Refusal) {
 	if refusal.Cause == event.CopiedInstead {
 		t.sandbox.events.Withdraw(event.Write, refusal.Path)
 		return
 	}
 	answer, explained := explain.Refusal(t.sandbox.now(), refusal)
+	kind := event.Write
+	if refusal.Cause == event.HostSocket {
+		kind = event.Socket
+	}
 	if explained {
 		t.sandbox.events.Publish(event.Event{
-			Kind: event.Write, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy,
+			Kind: kind, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy,
 		})
 	}
 }

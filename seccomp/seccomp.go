@@ -37,7 +37,7 @@ const (
 
 	// Brokered sends it the calls that make sockets, change a file's metadata or send a signal.
 	Brokered Filter = "brokered"
-	// Writes sends it the calls that create, change, rename or remove a path.
+	// Writes sends it the calls that create, change, rename or remove a path, or connect to one.
 	Writes Filter = "writes"
 	// NarrowedWrites sends it those and the calls of Narrowed.
 	NarrowedWrites Filter = "narrowed-writes"

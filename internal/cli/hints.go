@@ -2,8 +2,14 @@ package cli
 
 import (
 	"fmt"
+	"os"
+	"path"
+	"runtime"
+	"slices"
 	"strings"
+	"syscall"
 
+	"github.com/carrel-sandbox/carrel/internal/policy/environ"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
 
@@ -13,11 +19,33 @@ func report(result sandbox.Result) {
 	if len(result.Discarded) > 0 {
 		lines = append(lines, lostWithHome(some(result.Discarded)))
 	}
+	// A shell gives the same status for a child that the signal has killed.
+	if runtime.GOOS == "linux" && result.ExitCode == 128+int(syscall.SIGSYS) {
+		lines = append(lines, "a program was killed by SIGSYS, as each 32-bit one is: the seccomp filter passes "+
+			"only this machine's 64-bit system calls; use a 64-bit build")
+	}
 	if result.ExitCode != 0 {
 		lines = append(lines, hints(result.Denials)...)
 	}
 	for _, line := range lines {
 		say(line)
+	}
+}
+
+// hintAtAgent is for a failed ssh that was not told of the caller's agent. It tried no socket, so nothing was refused.
+func hintAtAgent(cmd *sandbox.Cmd) {
+	const variable = "SSH_AUTH_SOCK"
+	socket := os.Getenv(variable)
+	usesAgent := func(word string) bool {
+		return slices.Contains([]string{"ssh", "ssh-add", "scp", "sftp"}, path.Base(word))
+	}
+	if socket == "" || !slices.ContainsFunc(strings.Fields(strings.Join(cmd.Args, " ")), usesAgent) {
+		return
+	}
+	inside, err := environ.Select(cmd.Profile.Env, map[string]string{variable: socket})
+	if err == nil && inside.With(nil)[variable].Value == "" {
+		say(fmt.Sprintf("your ssh agent is hidden; to use it, add %s to env.pass and %q to network.unix_sockets",
+			variable, "${"+variable+"}"))
 	}
 }
 

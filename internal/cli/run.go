@@ -100,6 +100,9 @@ func (f *runFlags) run(c *cli.Context) error {
 	if cmd.Warn != nil {
 		report(result)
 	}
+	if cmd.Warn != nil && result.ExitCode != 0 {
+		hintAtAgent(cmd)
+	}
 	if err == nil && result.Signal != 0 {
 		signals.Die(result.Signal)
 	}

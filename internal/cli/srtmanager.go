@@ -96,7 +96,7 @@ func (m *managerLink) follow(cmd *sandbox.Cmd, stop func(error)) {
 
 func (m *managerLink) record(e sandbox.Event) {
 	// srt reports files only with its log monitor.
-	isUnwanted := !m.job.Trace && (e.Kind == "read" || e.Kind == "write")
+	isUnwanted := !m.job.Trace && (e.Kind == "read" || e.Kind == "write" || e.Kind == "socket")
 	if e.Allowed || isUnwanted || m.recorded == maxViolations {
 		return
 	}

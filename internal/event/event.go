@@ -36,6 +36,7 @@ const (
 	Grant   Kind = "grant"
 	Read    Kind = "read"
 	Write   Kind = "write"
+	Socket  Kind = "socket"
 	// Discard has a path that was lost with the throw-away home as its Target.
 	Discard Kind = "discard"
 	// Warning has a message for the user as its Target. It is not logged.

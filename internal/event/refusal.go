@@ -25,4 +25,6 @@ const (
 	GitFolder
 	// ThrownAway is a move from a workspace to the throw-away home.
 	ThrownAway
+	// HostSocket is a connection to a Unix socket that is hidden or closed, if the host has one at Path.
+	HostSocket
 )

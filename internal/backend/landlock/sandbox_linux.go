@@ -23,8 +23,9 @@ import (
 
 type sandbox struct {
 	*linux.Sandbox
-	spec   *backend.Spec
-	broker *broker.Broker
+	spec    *backend.Spec
+	broker  *broker.Broker
+	sockets observe.Sockets
 }
 
 // newSandbox only forks init. The lockdown opens the scratch folder, which is
@@ -52,6 +53,7 @@ func newSandbox(spec *backend.Spec) (backend.Sandbox, error) {
 	}
 	s := &sandbox{Sandbox: linux.NewSandbox(init, lockdown), spec: spec}
 	s.Handlers = s.handlers
+	s.sockets = observe.NewSockets(spec, !spec.Plan.OpenSockets)
 	if err := s.removeScratchWhenOrphaned(); err != nil {
 		s.Close()
 		return nil, err
@@ -121,6 +123,7 @@ func (s *sandbox) handlers(observed bool) notify.Handlers {
 	if observed {
 		observe.Observer{Report: s.spec.Accesses.Report, OwnsSocket: s.broker.OwnsSocket}.Register(handlers)
 	}
+	s.sockets.Register(handlers)
 	s.broker.Register(handlers)
 	handlers.Add(s.killAcrossCommands, unix.SYS_KILL)
 	return handlers

@@ -8,6 +8,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/linux"
 	"github.com/carrel-sandbox/carrel/internal/linux/gitdir"
+	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify/nested"
@@ -46,13 +47,16 @@ type Sandbox struct {
 	// linked are the later grants whose own paths are only symlinks.
 	linked []string
 	// git is nil unless the plan has sealed a git folder.
-	git *gitdir.Broker
+	git     *gitdir.Broker
+	sockets observe.Sockets
 }
 
 // New returns a sandbox whose lockdown is yet to start.
 func New(spec *backend.Spec, base *linux.Sandbox, explain func(error) error) *Sandbox {
 	s := &Sandbox{Sandbox: base, spec: spec, explain: explain}
 	s.Handlers = s.handlers
+	closed := !spec.Plan.OpenSockets && !spec.Plan.Nested && landlock.Version() >= landlock.Sockets
+	s.sockets = observe.NewSockets(spec, closed)
 	return s
 }
 
@@ -61,6 +65,7 @@ func (s *Sandbox) handlers(observed bool) notify.Handlers {
 	if observed {
 		observe.Observer{Report: s.spec.Accesses.Report}.Register(handlers)
 	}
+	s.sockets.Register(handlers)
 	rename.Register(handlers, s.spec.Plan, s.live.Root)
 	s.registerWrites(handlers)
 	if s.spec.Plan.Nested {

@@ -26,6 +26,8 @@ func Refusal(p *policy.Policy, refusal event.Refusal) (Answer, bool) {
 		answer.Why = fmt.Sprintf("the home folder is thrown away at exit, and %s would be lost with it", refusal.From)
 		answer.Remedy = "move it within a folder of filesystem.write, or set home"
 		return answer, true
+	case event.HostSocket:
+		return hostSocket(p, refusal.Path)
 	case event.Pinned:
 		return pinned(p, answer), true
 	case event.OtherMount:

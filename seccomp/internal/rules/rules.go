@@ -26,6 +26,7 @@ func All() []Filter {
 		initLimits())
 	withoutNamespaces := slices.Concat(common(), noNamespaces(), shared(), fixedLimit(unix.RLIMIT_LOCKS))
 	observedWrites := append(observed(), metadataWrites()...)
+	usual := append(writes(), unixConnections()...)
 	return []Filter{
 		{Name: "namespaces", rules: namespaces, lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "nested", rules: nested, lastReviewed: unix.SYS_REMOVEXATTRAT},
@@ -35,8 +36,8 @@ func All() []Filter {
 		{Name: "no-unix-sockets", rules: noUnixSockets(), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		// A process can have only one listener, so there is a filter for each mix. Refusals win over these.
 		{Name: "brokered", rules: brokered(), lastReviewed: unix.SYS_REMOVEXATTRAT},
-		{Name: "writes", rules: writes(), lastReviewed: unix.SYS_REMOVEXATTRAT},
-		{Name: "narrowed-writes", rules: append(narrowed(), writes()...), lastReviewed: unix.SYS_REMOVEXATTRAT},
+		{Name: "writes", rules: usual, lastReviewed: unix.SYS_REMOVEXATTRAT},
+		{Name: "narrowed-writes", rules: append(narrowed(), usual...), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "observed", rules: observedWrites, lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "narrowed", rules: narrowed(), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "narrowed-observed", rules: append(narrowed(), observedWrites...), lastReviewed: unix.SYS_REMOVEXATTRAT},

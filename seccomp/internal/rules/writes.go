@@ -39,3 +39,16 @@ func metadataWrites() []rule {
 		trap("utimensat").where(1, libseccomp.CompareNotEqual, 0),
 	}
 }
+
+// unixConnections lets the supervisor name the key for a Unix socket that is hidden. A filter cannot read the address,
+// so it goes by the length, and leaves those of IPv4 and IPv6 alone.
+func unixConnections() []rule {
+	rules := []rule{
+		trap("connect").where(2, libseccomp.CompareLess, unix.SizeofSockaddrInet4),
+		trap("connect").where(2, libseccomp.CompareGreater, unix.SizeofSockaddrInet6),
+	}
+	for size := uint64(unix.SizeofSockaddrInet4 + 1); size < unix.SizeofSockaddrInet6; size++ {
+		rules = append(rules, trap("connect").where(2, libseccomp.CompareEqual, size))
+	}
+	return rules
+}
