@@ -222,6 +222,10 @@ var walls = []wall{
 	{"srt: reading the managers' folder", "native", noManager, managed, "DenyRead, folders)", "DenyRead, []profiles.Path{}...)"},
 	{"srt: writing the managers' folder", "native-weak", noManager, managed, "DenyWrite, folders)", "DenyWrite, []profiles.Path{}...)"},
 
+	{"toolchains: Homebrew's links", "native", "TestAHomebrewProgramFindsItsLibraryAndNoMore", "mount/homebrew.go", "found.path == part ||", "true ||"},
+	{"managed settings: locked lists", "native", "TestManagedSettingsOutrankAProjects", "internal/tools/srt/managed.go", "return isSet && !lock.isOff()", "return isSet && lock.isOff()"},
+	{"init: a link in the agent's home", "native", "TestInitGivesMavenItsMirror", "internal/tools/scaffold/home.go", "replaceFile(path, d.HomeFiles[name])", "os.WriteFile(path, []byte(d.HomeFiles[name]), 0o600)"},
+
 	{"bwrap: mounts are private", "bwrap", "TestWhatTheHostMountsLaterStaysOutside", "internal/backend/bwrap/finish_linux.go", ".Isolate()", ""},
 	{"bwrap: the pid 1 is carrel's", "bwrap", "TestInitShowsNothing", "internal/backend/bwrap/init_linux.go", "range os.Args {", "range os.Args[:0] {"},
 	{"bwrap: a planted program", "bwrap", "TestAPlantedBubblewrapIsNotRun", "mount/policy.go", "err == nil && !p.BeneathWriteGrant(canonical)", `err == nil && canonical != ""`},

@@ -71,4 +71,11 @@ func TestAWSRequestsAreSignedAgain(t *testing.T) {
 	contains(t, w.run(flags, "-c", "head -c 65M /dev/zero | "+curl+"-T - "+a.url("/")).stdout, "64 MiB")
 	w.run(flags, "-c", curl+"-d a=b "+a.url("/")).want(0, "True True false")
 	w.run(flags, "-c", "AWS_ACCESS_KEY_ID=AKIATHEIRS; "+curl+"-f "+a.url("/")).want(22, "").says("another credential")
+
+	w.env = append(w.env, "ID=AKIAREAL", "KEY=real/key+1")
+	asInSrt := w.file("../settings.json", `{"network": {"allowedDomains": ["ok.test"]}, "credentials": {
+		"envVars": [{"name": "ID", "mode": "mask"}, {"name": "KEY", "mode": "mask"}],
+		"awsPairs": [{"accessKeyIdVar": "ID", "secretAccessKeyVar": "KEY"}]}}`)
+	w.run(append(a.with("{}"), "-p", asInSrt), "-c", `[ $KEY != real/key+1 ] && `+curl+"-u $ID:$KEY "+a.url("/")).
+		want(0, "True True false")
 }
