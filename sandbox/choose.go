@@ -67,6 +67,14 @@ func firstThatWorks(choices []*backend.Backend, weak bool, try func(*backend.Bac
 	return fmt.Errorf("no sandbox can be built on this host, so nothing was run. %s. `carrel doctor` shows what works here", strings.Join(waysOut, ". "))
 }
 
+// explainShortage adds the remedy to a failure for lack of descriptors.
+func explainShortage(err error) error {
+	if lacksDescriptors(err) {
+		return fmt.Errorf("%w; raise ulimit -n", err)
+	}
+	return err
+}
+
 // lacksDescriptors goes by the words, as some come from bubblewrap. The same limit
 // bounds the descriptors that all of a user's processes have in transit.
 func lacksDescriptors(err error) bool {

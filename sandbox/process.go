@@ -65,11 +65,11 @@ func (p *Process) Start(ctx context.Context) (err error) {
 	}
 	p.stdio, err = p.openStdio()
 	if err != nil {
-		return err
+		return explainShortage(err)
 	}
 	if err := p.launch(ctx); err != nil {
 		_ = p.stdio.Close()
-		return err
+		return explainShortage(err)
 	}
 	p.stdio.Start()
 	p.ended = make(chan struct{})

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/caller"
@@ -15,9 +14,7 @@ import (
 func (s *Sandbox) start() error {
 	err := s.launch()
 	if err != nil {
-		if lacksDescriptors(err) {
-			err = fmt.Errorf("%w; raise ulimit -n", err)
-		}
+		err = explainShortage(err)
 		s.refuse(err)
 		return err
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -97,10 +98,14 @@ func inTurns(contestants []contestant, rounds int, measure func(contestant) time
 	}
 	medians := make([]float64, len(samples))
 	for i, times := range samples {
-		slices.Sort(times)
-		medians[i] = times[len(times)/2].Seconds() * 1000
+		medians[i] = median(times).Seconds() * 1000
 	}
 	return medians
+}
+
+func median[T cmp.Ordered](samples []T) T {
+	slices.Sort(samples)
+	return samples[len(samples)/2]
 }
 
 func printRatios(title, unit string, contestants []contestant, values []float64) {

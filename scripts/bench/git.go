@@ -53,6 +53,11 @@ func (b *bench) repository() {
 		check(os.Chdir(b.path(folder)))
 		return timeTrue(c)
 	}))
+
+	check(os.Chdir(b.path("workspace")))
+	check(exec.Command("git", "init", "-q").Run())
+	defer func() { check(os.RemoveAll(b.path("workspace/.git"))) }()
+	printRatios(buildTitle, "ms", contestants, inTurns(contestants, 11, timeCommand(b.buildCommand()...)))
 }
 
 // timeInShell lets bash take the time, so that neither the start nor the preparation counts.

@@ -4,8 +4,8 @@
 //
 //	scripts/build && go run ./scripts/bench [-runs N] [-chart FILE] [PART...]
 //
-// The parts are: start floor backends grants limits build drafts repository memory fleet heap network inspected check,
-// and for sandboxes that stay: calls files idle leaks sdk
+// The parts are: start others counts floor backends grants limits build drafts repository memory fleet heap network
+// inspected check, and for sandboxes that stay: sdk calls files idle leaks
 //
 // Times differ between machines and between minutes, so compare only the ratios
 // of one run.
@@ -61,6 +61,8 @@ func main() {
 		run  func()
 	}{
 		{"start", b.start},
+		{"others", b.others},
+		{"counts", b.counts},
 		{"floor", b.floor},
 		{"backends", b.backends},
 		{"grants", b.grants},

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,16 +17,55 @@ import (
 // The kernel frees a namespace after its last process is gone. That work must not land on the next contestant.
 const settle = 20 * time.Millisecond
 
-func timeTrue(c contestant) time.Duration {
+func timeTrue(c contestant) time.Duration { return timeStart(c, "true") }
+
+func timeStart(c contestant, program string) time.Duration {
 	time.Sleep(settle)
 	began := time.Now()
-	check(c.command("true").Run())
+	check(c.command(program).Run())
 	return time.Since(began)
 }
 
 func (b *bench) start() {
 	contestants := b.contestants()
 	b.chartAndPrint(panel{"Median time to run true", "ms", contestants, inTurns(contestants, b.runs, timeTrue)})
+}
+
+// others compares the start with that of the other sandboxes on PATH, none of which filters hosts.
+func (b *bench) others() {
+	contestants := []contestant{b.smallestBwrap(), b.carrelWith("carrel", agentProfile)}
+	workspace := b.path("workspace")
+	for _, prefix := range [][]string{
+		{"landrun", "--best-effort", "--rox", "/usr", "--rw", workspace, "--"},
+		{"nsjail", "--really_quiet", "--mode", "o", "-R", "/usr", "-R", "/lib", "-R", "/lib64", "-T", "/tmp",
+			"-B", workspace, "--"},
+	} {
+		if _, err := exec.LookPath(prefix[0]); err == nil {
+			contestants = append(contestants, contestant{prefix[0], prefix, 1})
+		}
+	}
+	medians := inTurns(contestants, b.runs, func(c contestant) time.Duration {
+		return timeStart(c, "/usr/bin/true") // nsjail does not search PATH
+	})
+	printRatios("Median time to run `true`", "ms", contestants, medians)
+}
+
+// counts are steadier than times. The kernel adds up only the processes that were waited for, so
+// for bubblewrap, which does not wait for its init, they cover the first process alone.
+func (b *bench) counts() {
+	fmt.Println("Median page faults and context switches to run `true`")
+	for _, c := range []contestant{b.smallestBwrap(), b.carrelWith("carrel", agentProfile)} {
+		var faults, switches []int64
+		for range b.runs {
+			cmd := c.command("true")
+			time.Sleep(settle)
+			check(cmd.Run())
+			usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+			faults = append(faults, usage.Minflt+usage.Majflt)
+			switches = append(switches, usage.Nvcsw+usage.Nivcsw)
+		}
+		fmt.Printf("  %-28s %9d %9d\n", c.name, median(faults), median(switches))
+	}
 }
 
 // floor shows what a start costs before carrel has built anything.
