@@ -50,7 +50,9 @@ func (b *bench) drafts() {
 func timeCommand(args ...string) func(contestant) time.Duration {
 	return func(c contestant) time.Duration {
 		began := time.Now()
-		check(c.command(args...).Run())
+		cmd := c.command(args...)
+		cmd.Stderr = nil // drafts say after each run what has changed
+		check(cmd.Run())
 		return time.Since(began)
 	}
 }

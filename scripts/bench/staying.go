@@ -9,6 +9,7 @@ import (
 	"log"
 	"os/exec"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -94,6 +95,13 @@ func (b *bench) fileCalls() {
 // idle keeps many sandboxes in one server, after each has run a command.
 func (b *bench) idle() {
 	const settled, watched = 5 * time.Second, 10 * time.Second
+	const descriptorsOfEach, spare = 14, 400
+	var limit syscall.Rlimit
+	check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	if possible := (int(limit.Max) - spare) / descriptorsOfEach; possible < b.sandboxes {
+		fmt.Printf("(ulimit -Hn is %d, which is too low for %d sandboxes)\n", limit.Max, b.sandboxes)
+		b.sandboxes = possible
+	}
 	s := b.startServer()
 	defer s.close()
 	empty := treeMemory(s.pid())
