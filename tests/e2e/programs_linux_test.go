@@ -63,9 +63,15 @@ func TestVarTmpIsPrivate(t *testing.T) {
 
 func TestManHasItsSettings(t *testing.T) {
 	w := newWorld(t)
+	w.needsIsolation() // a container's /etc has none of them
 	man := program(t, "man")
 	page := w.file("man/man1/tool.1", ".TH TOOL 1\n")
-	w.run([]string{"--env", "MANPATH=" + w.path("man")}, man, "-w", "tool").want(0, page+"\n").saysNothing()
+	flags := []string{"--env", "MANPATH=" + w.path("man")}
+	w.run(flags, man, "-w", "tool").want(0, page+"\n").saysNothing()
+	shown := w.run(flags, man, "tool").succeeds()
+	if !strings.Contains(shown.stdout, "TOOL(1)") || shown.stderr != "" {
+		t.Errorf("man shows %q and says %q", shown.stdout, shown.stderr)
+	}
 }
 
 func TestPingReachesOnlyTheSandbox(t *testing.T) {
@@ -239,16 +245,17 @@ func TestSystemFilesOfOtherDistributionsAreReadable(t *testing.T) {
 	w.needs(mounts)
 	w.needsIsolation()
 	const script = `mount -t tmpfs etc /etc && cd /etc &&
-mkdir -p pki/java pki/ca-trust/extracted/java pki/tls/private R texmf/web2c &&
-for name in pki/ca-trust/extracted/java/cacerts pki/tls/private/key R/Renviron R/Renviron.site texmf/web2c/texmf.cnf
+mkdir -p pki/java pki/ca-trust/extracted/java pki/tls/private R texmf/web2c ca-certificates/extracted &&
+for name in ca-certificates/extracted/roots \
+pki/ca-trust/extracted/java/cacerts pki/tls/private/key R/Renviron R/Renviron.site texmf/web2c/texmf.cnf
 do echo ${name##*/} >$name; done &&
 ln -s /etc/pki/ca-trust/extracted/java/cacerts pki/java && cd "$OLDPWD" && exec "$@"`
-	const cat = "cd /etc; cat pki/java/cacerts R/Renviron texmf/*/* R/Renviron.site pki/tls/private/key"
+	const cat = "cd /etc; cat ca-*/*/roots pki/java/cacerts R/Renviron texmf/*/* R/Renviron.site pki/tls/private/key"
 	read := func(flags ...string) result {
 		unshare := []string{"--map-root-user", "--mount", "sh", "-c", script, "sh"}
 		return w.finish(w.host(program(t, "unshare"), append(unshare, w.command(flags, "-c", cat).Args...)...))
 	}
-	const harmless = "cacerts\nRenviron\ntexmf.cnf\n"
+	const harmless = "roots\ncacerts\nRenviron\ntexmf.cnf\n"
 	read().want(1, harmless)
 	read("--read", "/etc/R", "--read", "/etc/pki").want(0, harmless+"Renviron.site\nkey\n")
 }
