@@ -43,6 +43,7 @@ func TestTraceNamesOnlyWhatThePolicyHides(t *testing.T) {
 	attempts := steps{
 		"read ../other/notes", absent, "stat " + key, mounts.or("ENOENT", "ok"), "write ../other/new", absent,
 		"read ../other/none", "ENOENT", "write own", "ok", "stat ..", "ok", "stat /", "ok", "open /etc/passwd r", "ok",
+		"write ../other/__pycache__", absent,
 	}
 	w.probes([]string{"--trace", "--log", log}, attempts).saysNothing()
 	var traced []string

@@ -215,6 +215,13 @@ func TestAStashIsNotBlamedForALaterFailure(t *testing.T) {
 	w.run(withGit, "-c", "echo more >> file; git stash -q && exit 3").want(3, "").saysNothing()
 }
 
+func TestAnEmptyPathIsNotBlamedOnTheWorkingDirectory(t *testing.T) {
+	w := sealedWorld(t)
+	w.workspace = w.folder("../home/app")
+	w.run(nil, "-c", `unlink "" 2>/dev/null`).want(1, "").saysNothing()
+	w.run(nil, "-c", `rmdir "$PWD"`).want(1, "").says("it is a mount point")
+}
+
 func TestALockIsRemovedOnlyIfASandboxLeftIt(t *testing.T) {
 	w := sealedWorld(t)
 	w.file(".git/index.lock", "the host's")

@@ -91,6 +91,10 @@ func (c *Call) AbsolutePath(dirfdArg, pathArg int) (string, error) {
 	if err != nil || strings.HasPrefix(path, "/") {
 		return path, err
 	}
+	// Joined, it would stand for the directory itself. git unlinks "" after it signs a tag.
+	if path == "" {
+		return "", unix.ENOENT
+	}
 	start := "cwd"
 	if dirfdArg != NoArg && c.Int(dirfdArg) != unix.AT_FDCWD {
 		start = "fd/" + strconv.Itoa(c.Int(dirfdArg))

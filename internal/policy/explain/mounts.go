@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
@@ -40,8 +39,7 @@ func Refusal(p *policy.Policy, refusal event.Refusal) (Answer, bool) {
 		answer.Remedy = "copy the file, or put one folder that holds both paths in filesystem.write"
 		return answer, true
 	}
-	// Python tries to cache each module that it imports.
-	if strings.Contains(refusal.Path, "/__pycache__") {
+	if isPythonCache(refusal.Path) {
 		return answer, false
 	}
 	answer = Path(p, refusal.Path, true)

@@ -37,7 +37,7 @@ func Refused(p *policy.Policy, access Access) (Answer, bool) {
 		}
 	}
 	hasNoCause := answer.Remedy == "" && answer.Rule == profiles.Origin{}
-	if answer.Allowed || hasNoCause || isRoutine(p, answer.Path) {
+	if answer.Allowed || hasNoCause || isRoutine(p, answer.Path) || access.writes() && isPythonCache(answer.Path) {
 		return answer, false
 	}
 	return answer, worksOnHost(access, answer.Path) && !worksInside(p.Plan, access, answer)
@@ -69,6 +69,9 @@ func worksInside(plan *mount.Plan, access Access, answer Answer) bool {
 		return s.Path == answer.Path && s.IsFolder && s.Op != mount.Hide
 	})
 }
+
+// isPythonCache is true of where Python tries to cache each module that it imports. It does without.
+func isPythonCache(path string) bool { return strings.Contains(path, "/__pycache__") }
 
 // isRoutine is true of what programs look at on every start, and do without.
 func isRoutine(p *policy.Policy, path string) bool {
