@@ -142,6 +142,7 @@ func (s *Sandbox) mount(next *policy.Policy, addition *mount.Addition) error {
 		return err
 	}
 	s.walls.watches = append(s.walls.watches, watch)
+	s.walls.plan = next.Plan
 	s.policy.Store(next)
 	s.watchDenials(addition.Grant.Path, addition.Tree)
 	s.warn(next.Files.Warnings()...)

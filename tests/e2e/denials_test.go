@@ -199,3 +199,14 @@ func TestWhatIsLostWithTheHomeIsLogged(t *testing.T) {
 		t.Error("a new dotfile is logged as lost:", w.contents(log))
 	}
 }
+
+func TestALaterGrantIsNotLostWithTheHome(t *testing.T) {
+	w := newWorld(t)
+	w.needs(mounts)
+	w.file("../home/shared/docs/notes", "the host's")
+	w.file("../home/shared/docs/inner/notes", "the host's")
+	s := w.stay()
+	w.carrel("grant", s.name, "--read", w.home+"/shared/docs", "--write", w.home+"/shared/docs/inner").want(0, "")
+	s.exec("-c", "echo > ~/report").want(0, "")
+	w.carrel("stop", s.name).want(0, "").says("throw-away home: " + w.home + "/report;")
+}

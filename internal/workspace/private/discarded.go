@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -26,7 +27,9 @@ func Discarded(home *os.File, plan *mount.Plan, began time.Time) []string {
 	const longestTick = 10 * time.Millisecond
 	s := leftovers{planned: map[string]mount.Op{}, began: began.Add(-longestTick)}
 	for _, step := range plan.Steps {
-		if step.CreateIn == plan.Home {
+		// A later grant plans the folders that lead to it, and one of those may be a mount already.
+		_, isPlanned := s.planned[step.Path]
+		if fsutil.Beneath(step.Path, plan.Home) && (!isPlanned || step.Op != mount.Folder) {
 			s.planned[step.Path] = step.Op
 		}
 	}
