@@ -40,21 +40,14 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 func newApp() *cli.App {
 	app := &cli.App{
-		Name:    "carrel",
-		Usage:   "run a command that sees only the listed paths and reaches only the listed hosts",
-		Version: version(),
-		Commands: []*cli.Command{
-			runCommand(), startCommand(), execCommand(), cpCommand(), serveCommand(), mcpCommand(),
-			initCommand(), explainCommand(), checkCommand(), learnCommand(), presetsCommand(),
-			psCommand(), topCommand(), denialsCommand(),
-			stopCommand(), grantCommand(), revokeCommand(), importCommand(), srtCommand(),
-			draftsCommand(), diffCommand(), applyCommand(), discardCommand(),
-			checkpointCommand(), rollbackCommand(), forkCommand(),
-			doctorCommand(), logCommand(), schemaCommand(), completionCommand(),
-		},
-		Action:         unknownCommand,
-		OnUsageError:   usageError,
-		ExitErrHandler: func(*cli.Context, error) {},
+		Name:                  "carrel",
+		Usage:                 "run a command that sees only the listed paths and reaches only the listed hosts",
+		Version:               version(),
+		Commands:              commandsByTask(),
+		CustomAppHelpTemplate: helpTemplate,
+		Action:                unknownCommand,
+		OnUsageError:          usageError,
+		ExitErrHandler:        func(*cli.Context, error) {},
 	}
 	for _, command := range app.Commands {
 		command.OnUsageError, command.HideHelpCommand = usageError, true

@@ -20,9 +20,12 @@ func flagsIn(text string) []string { return matches(`(?:^|[\s\[|])(--?[a-zA-Z][a
 // commands returns each command that the binary has, with its flags. "" is carrel itself.
 func commands(t *testing.T) map[string][]string {
 	help := carrelPrints(t, "--help")
-	_, list, _ := strings.Cut(help, "COMMANDS:")
 	all := map[string][]string{"": flagsIn(help)}
-	for _, name := range matches(`(?m)^   ([a-z]+) `, list) {
+	listed := matches(`(?m)^   ([a-z]+)  `, help)
+	if offered := strings.Fields(carrelPrints(t, "completion", "words")); !slices.Equal(append(listed, "help"), offered) {
+		t.Fatalf("the help lists %v, but carrel has %v", listed, offered)
+	}
+	for _, name := range listed {
 		all[name] = flagsIn(carrelPrints(t, name, "--help"))
 	}
 	if !slices.Contains(all["run"], "--dry-run") {
