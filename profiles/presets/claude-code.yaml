@@ -1,6 +1,6 @@
 # Claude Code, with its API and sign-in hosts.
 # Set `home` and sign in once inside. A copy of your own login would invalidate it.
-# Or give it an API key that it cannot read, under `secrets`, as in docs/recipes.md.
+# Or give it an API key that it cannot read, under `secrets`, as in docs/guides/agent.md.
 extends: [git]
 filesystem:
   toolchains: true

@@ -8,8 +8,13 @@ import (
 	"time"
 )
 
+func (p page) isGuide() bool { return strings.HasPrefix(p.name, "docs/guides/") }
+
 func TestEveryProfileLoads(t *testing.T) {
 	for _, p := range pages(t) {
+		if p.isGuide() {
+			continue // its commands use its profiles
+		}
 		t.Run(p.name, func(t *testing.T) {
 			r := newReader(t)
 			for i, b := range p.blocks {
@@ -39,10 +44,14 @@ func TestEveryCommandDoesAsShown(t *testing.T) {
 			continue // package examples runs those
 		}
 		t.Run(p.name, func(t *testing.T) {
-			r := newReader(t)
+			follower := newReader
+			if p.isGuide() {
+				follower = newcomer
+			}
+			r := follower(t)
 			for i, b := range p.blocks {
 				switch b.language {
-				case "yaml":
+				case "yaml", "python":
 					r.save(b, i)
 				case "console":
 					r.followTranscript(b)
@@ -54,9 +63,9 @@ func TestEveryCommandDoesAsShown(t *testing.T) {
 	}
 }
 
-func (r reader) save(b block, number int) (file string, isNamed bool) {
-	file = fmt.Sprintf("~/.config/carrel/profiles/block%d.yaml", number)
-	named := matches(`\A# (\S+\.yaml)\b`, b.text)
+func (r *reader) save(b block, number int) (file string, isNamed bool) {
+	file = fmt.Sprintf("~/.config/carrel/profiles/block%d.%s", number, b.language)
+	named := matches(`\A# (\S+\.(?:yaml|py))\b`, b.text)
 	if len(named) > 0 {
 		file = named[0]
 	}
@@ -64,25 +73,53 @@ func (r reader) save(b block, number int) (file string, isNamed bool) {
 	return file, len(named) > 0
 }
 
-var moment = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d`)
+// varying matches a date, a time, an id, a placeholder, a duration and a size.
+var varying = regexp.MustCompile(
+	`\b(\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|[0-9a-f]{12,}|carrel_\w+|(\d+[ms])+|[\d.]+ [KM]iB)\b`)
 
-func (r reader) followTranscript(b block) {
+var columnGap = regexp.MustCompile(`  +`)
+
+// steady leaves out of some output what differs from run to run.
+func steady(output string) string {
+	output = varying.ReplaceAllString(strings.TrimRight(output, "\n"), "*")
+	return columnGap.ReplaceAllString(output, "  ")
+}
+
+func (r *reader) followTranscript(b block) {
 	for _, exchange := range strings.Split("\n"+b.text, "\n$ ")[1:] {
 		line, shown, _ := strings.Cut(exchange, "\n")
-		if !strings.HasPrefix(line, "carrel ") && !strings.HasPrefix(line, "srt ") {
+		if !r.typesAll && !strings.HasPrefix(line, "carrel ") && !strings.HasPrefix(line, "srt ") {
 			r.Fatalf("$ %s\nis not carrel's; put it in a block of sh", line)
 		}
 		output, _ := r.run(line) // many show a refusal
-		if moment.ReplaceAllString(strings.TrimRight(output, "\n"),
-			"") != moment.ReplaceAllString(strings.TrimRight(shown, "\n"), "") {
+		if strings.Contains(shown, "WAITING") {
+			output = r.runUntil(line, "WAITING")
+		}
+		if steady(output) != steady(shown) {
 			r.Errorf("$ %s\n%s\nbut the page shows\n%s", line, output, shown)
 		}
 	}
 }
 
-func (r reader) followScript(b block) {
+// followWhole runs a block as one script, and stays in the folder where that ends.
+func (r *reader) followWhole(b block) {
+	var stderr strings.Builder
+	script := r.shell("set -e\n{\n" + b.text + "} >&2\npwd")
+	script.Stderr = &stderr
+	dir, err := script.Output()
+	if err != nil {
+		r.Fatalf("%s%s%v", b.text, &stderr, err)
+	}
+	r.dir = strings.TrimSpace(string(dir))
+}
+
+func (r *reader) followScript(b block) {
+	if r.typesAll {
+		r.followWhole(b)
+		return
+	}
 	for line := range strings.Lines(b.text) {
-		line, _, _ = strings.Cut(strings.Replace(line, "go run . ", "carrel ", 1), " # ")
+		line, _, _ = strings.Cut(line, " # ")
 		line = strings.TrimSpace(line)
 		if !strings.HasPrefix(line, "carrel ") {
 			continue
@@ -96,14 +133,21 @@ func (r reader) followScript(b block) {
 }
 
 // startAgent returns once the agent answers, as it would by the time that a person types on.
-func (r reader) startAgent(line string) {
+func (r *reader) startAgent(line string) {
 	agent := r.shell("exec " + line)
 	check(r.T, agent.Start())
 	r.Cleanup(func() { _, _ = agent.Process.Kill(), agent.Wait() }) // the page may have stopped it
+	r.runUntil("carrel ps --json", `"answers": true`)
+}
+
+// runUntil repeats a line until it shows what a command in the background brings about.
+func (r *reader) runUntil(line, wanted string) (output string) {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if listed, _ := r.run("carrel ps --json"); strings.Contains(listed, `"answers": true`) {
-			return
+		output, _ = r.run(line)
+		if strings.Contains(output, wanted) {
+			return output
 		}
 	}
-	r.Fatalf("%s did not start", line)
+	r.Fatalf("$ %s\n%s\nnever showed %s", line, output, wanted)
+	return ""
 }

@@ -4,13 +4,18 @@
 // from top to bottom in ~/agents/alice:
 //
 //	yaml      is loaded as a profile. If its first line is "# FILE", it is added to that file.
+//	python    is saved in the same way, if it names a file.
 //	console   is run, and must print what the page shows.
 //	sh        has its carrel commands run, which must succeed.
+//
+// A page of docs/guides must work for a newcomer. So it starts in an empty home folder, and all its commands are run.
+// Output is compared without what differs from run to run: times, sizes, ids and the widths of columns.
 //
 // Any other mention of a command must name a real one, with flags that it has.
 package docs
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -57,12 +62,10 @@ func readPage(t *testing.T, name string) page {
 func pages(t *testing.T) (all []page) {
 	t.Helper()
 	names := []string{"README.md", "CONTRIBUTING.md", "SECURITY.md", "examples/README.md"}
-	entries, err := os.ReadDir(checkout + "/docs")
-	check(t, err)
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == ".md" {
-			names = append(names, "docs/"+entry.Name())
-		}
+	for _, pattern := range []string{"docs/*.md", "docs/guides/*.md"} {
+		found, err := fs.Glob(os.DirFS(checkout), pattern)
+		check(t, err)
+		names = append(names, found...)
 	}
 	for _, name := range names {
 		all = append(all, readPage(t, name))
