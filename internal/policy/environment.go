@@ -51,8 +51,14 @@ func (p *Policy) Environment(site Site) Environment {
 		own["xcrun_db"] = site.Temporary + "/xcrun_db"
 		own["CLANG_MODULE_CACHE_PATH"] = site.Temporary + "/clang-modules"
 	}
+	if site.Own != private.OwnFolder {
+		maps.Copy(own, relocations(site))
+	}
 	env := p.variables.With(own)
 	p.addHints(env)
+	if site.Own != private.OwnFolder {
+		p.relocateJava(env, site)
+	}
 	return env
 }
 

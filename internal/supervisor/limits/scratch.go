@@ -83,7 +83,8 @@ func (l *Limiter) pollScratch(limit Limit) {
 
 func (s *scratchPoller) measure(ending uint64) (*Violation, time.Duration) {
 	hiding := ""
-	for _, folder := range []string{s.target.Scratch.Temporary(), s.target.Scratch.Home()} {
+	scratch := s.target.Scratch
+	for _, folder := range []string{scratch.Temporary(), scratch.Home(), scratch.SharedMemory()} {
 		allowed := max(s.limit.Amount, s.sizes[folder])
 		size, whole := s.sizeOf(folder, allowed)
 		if size > allowed {

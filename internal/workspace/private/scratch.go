@@ -25,6 +25,9 @@ func (f Folder) Home() string { return string(f) + "/home" }
 // Temporary replaces /tmp.
 func (f Folder) Temporary() string { return string(f) + "/tmp" }
 
+// SharedMemory replaces /dev/shm.
+func (f Folder) SharedMemory() string { return string(f) + "/shm" }
+
 // Own replaces OwnFolder.
 func (f Folder) Own() string { return string(f) + "/own" }
 
@@ -54,7 +57,8 @@ func (f Folder) Create(plan *mount.Plan) error {
 }
 
 func (f Folder) fill(plan *mount.Plan) error {
-	err := errors.Join(os.Mkdir(f.Home(), 0o700), os.Mkdir(f.Temporary(), 0o700), os.Mkdir(f.Own(), 0o700))
+	err := errors.Join(os.Mkdir(f.Home(), 0o700), os.Mkdir(f.Temporary(), 0o700), os.Mkdir(f.Own(), 0o700),
+		os.Mkdir(f.SharedMemory(), 0o700), f.mirrorMaven(plan))
 	var sealed []string
 	for _, step := range plan.Steps {
 		inHome := f.Home() + strings.TrimPrefix(step.Path, plan.Home)
