@@ -197,7 +197,7 @@ func (g *Gateway) serveDNSPackets(socket net.PacketConn) {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			reply := g.answerDNS(packet[:n])
+			reply := g.AnswerDNS(packet[:n])
 			if reply != nil {
 				_, _ = socket.WriteTo(reply, from) // if it is lost, the client asks again
 			}

@@ -75,7 +75,7 @@ func (g *Gateway) ServeDNS(socket *net.UnixConn, done func()) {
 			if err != nil {
 				return
 			}
-			reply := g.answerDNS(packet[:n])
+			reply := g.AnswerDNS(packet[:n])
 			if reply != nil {
 				_ = socket.SetWriteDeadline(time.Now().Add(handshakeTimeout))
 				_, _ = socket.Write(reply) // if it is lost, the client asks again

@@ -18,9 +18,9 @@ const (
 	answerTTL = 30
 )
 
-// answerDNS replies to one query from the rules alone. Nothing is forwarded, since
-// a query for SECRET.attacker.example would itself carry data out.
-func (g *Gateway) answerDNS(packet []byte) []byte {
+// AnswerDNS replies to one query from the rules alone, or returns nil if the packet is no query.
+// Nothing is forwarded, since a query for SECRET.attacker.example would itself carry data out.
+func (g *Gateway) AnswerDNS(packet []byte) []byte {
 	var query, reply dns.Msg
 	if err := query.Unpack(packet); err != nil || query.Response {
 		return nil
@@ -101,7 +101,7 @@ func (g *Gateway) serveDNSStream(client *stream.Stream) {
 		if err != nil {
 			return
 		}
-		reply := g.answerDNS(packet)
+		reply := g.AnswerDNS(packet)
 		if reply == nil {
 			return
 		}

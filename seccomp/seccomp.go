@@ -28,14 +28,14 @@ const (
 	Nested Filter = "nested"
 	// NoCgroups refuses cgroup namespaces.
 	NoCgroups Filter = "no-cgroups"
-	// Shared is for one that has none. It must be joined by Brokered or BrokeredObserved.
+	// Shared is for one that has none. It must be joined by Brokered, or one that extends it.
 	Shared Filter = "shared"
 	// NoUnixSockets joins Namespaces where nothing else keeps the host's sockets closed.
 	NoUnixSockets Filter = "no-unix-sockets"
 
 	// The rest are installed with a listener, of which a process can have only one.
 
-	// Brokered sends it the calls that make sockets, change a file's metadata or send a signal.
+	// Brokered sends it the calls that Landlock does not judge, and those that stand in for namespaces.
 	Brokered Filter = "brokered"
 	// Writes sends it the calls that create, change, rename or remove a path, or connect to one.
 	Writes Filter = "writes"
@@ -45,6 +45,8 @@ const (
 	Observed Filter = "observed"
 	// BrokeredObserved sends it the calls of Brokered, and those that name a path.
 	BrokeredObserved Filter = "brokered-observed"
+	// BrokeredLookups sends it the calls of Brokered, and every open and stat.
+	BrokeredLookups Filter = "brokered-lookups"
 	// Narrowed sends it the calls that make a cgroup namespace or a writable file system.
 	Narrowed Filter = "narrowed"
 	// NarrowedObserved sends it those and the calls that name a path.

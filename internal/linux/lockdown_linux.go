@@ -29,6 +29,8 @@ type Lockdown struct {
 	// Proc is for Native, and Rules for NoNamespaces.
 	Proc  mounts.Proc
 	Rules []landlock.Rule
+	// TrapsLookups sends every open and stat to the supervisor, for NoNamespaces.
+	TrapsLookups bool
 	// Passed and Measured are as in backend.Spec.
 	Passed   []backend.File
 	Measured bool

@@ -82,6 +82,8 @@ func (l *Lockdown) trapFilter(c *backend.Command) seccomp.Filter {
 	switch {
 	case l.Isolation == NoNamespaces && c.Observed:
 		return seccomp.BrokeredObserved
+	case l.Isolation == NoNamespaces && l.TrapsLookups:
+		return seccomp.BrokeredLookups
 	case l.Isolation == NoNamespaces:
 		return seccomp.Brokered
 	case l.Plan.Nested && c.Observed:

@@ -10,6 +10,7 @@ import (
 // The rules of the list. Its header says what each means.
 const (
 	once       = "once"
+	brokered   = "brokered"
 	perBackend = "per-backend"
 	noRepeat   = "no-repeat"
 	noRace     = "no-race"
@@ -20,12 +21,12 @@ const (
 var omittedRules = map[string][]string{
 	"native":       nil,
 	"race":         {noRace},
-	"bwrap":        {once},
+	"bwrap":        {once, brokered},
 	"landlock":     {once},
-	"native-weak":  {once, perBackend},
-	"bwrap-debian": {once, perBackend, noRepeat},
-	"bwrap-conda":  {once, perBackend, noRepeat},
-	"docker":       {once, perBackend, noRepeat},
+	"native-weak":  {once, brokered, perBackend},
+	"bwrap-debian": {once, brokered, perBackend, noRepeat},
+	"bwrap-conda":  {once, brokered, perBackend, noRepeat},
+	"docker":       {once, brokered, perBackend, noRepeat},
 }
 
 // documentedSkip starts the message of a test that needs a feature which the backend, or the
@@ -55,7 +56,7 @@ func parseList(text string) (skipList, error) {
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
 			continue
 		}
-		if len(words) < 3 || !slices.Contains([]string{once, perBackend, noRepeat, noRace, maySkip}, words[1]) {
+		if len(words) < 3 || !slices.Contains([]string{once, brokered, perBackend, noRepeat, noRace, maySkip}, words[1]) {
 			return nil, fmt.Errorf("%d: write a test's name, a rule and a reason", i+1)
 		}
 		if words[1] != maySkip && strings.Contains(words[0], "/") {

@@ -57,6 +57,12 @@ const (
 	noManager = "TestAWrappedCommandReachesNoManagersFolder"
 )
 
+const (
+	broker    = "internal/linux/notify/broker/"
+	datagrams = "TestDatagramsReachNoSocketOfTheHosts"
+	watches   = "TestOnlyWhatCanBeReadCanBeWatched"
+)
+
 var walls = []wall{
 	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", namespaces, "|unix.CLONE_NEWIPC", ""},
 	{"the uts namespace", "native", "TestEveryNamespaceIsNew", namespaces, "|unix.CLONE_NEWUTS", ""},
@@ -233,7 +239,22 @@ var walls = []wall{
 	{"landlock: the ruleset", "landlock", table, lockdown, "!namespaces, (*builder).enforceRuleset", "false, (*builder).enforceRuleset"},
 	{"landlock: the filter", "landlock", "TestTheUsersSharedMemoryIsOutOfReach", privileges, "seccomp.Shared", "seccomp.Namespaces"},
 	{"landlock: metadata", "landlock", "TestMetadataOutsideTheGrantsCannotBeChanged", "internal/backend/landlock/sandbox_linux.go", "s.spec.Paths.BeneathWriteGrant(path)", "true"},
-	{"landlock: whose port it is", "landlock", table, "internal/linux/notify/broker/tcp_linux.go", "o.inodes.has(listener.Inode)", "true"},
-	{"landlock: abstract names", "landlock", "TestNoSandboxReachesTheControlPath", "internal/linux/notify/broker/unix_linux.go", `"\x00" + b.Run + "/"`, `"\x00"`},
+	{"landlock: whose port it is", "landlock", table, broker + "tcp_linux.go", "if !isOwn {", "if !isOwn && false {"},
+	{"landlock: abstract names", "landlock", "TestNoSandboxReachesTheControlPath", broker + "unix_linux.go", `"\x00" + b.Run + "/"`, `"\x00"`},
+	{"landlock: whose port it is, over IPv6", "landlock", "TestTheHostsPortsAreClosedOverIPv6", broker + "tcp_linux.go", "if !isOwn {", "if !isOwn && false {"},
+	{"landlock: a port's next owner", "landlock", "TestAWaitingConnectionDoesNotReachThePortsNextOwner", broker + "handshake_linux.go",
+		"servers[each.asked] != each.actual", "false"},
+	{"landlock: no real UDP socket", "landlock", datagrams, broker + "socket_linux.go", "return b.datagrams.socket(c, family)", "return notify.ErrContinue"},
+	{"landlock: no real datagram pair", "landlock", datagrams, broker + "unix_linux.go", "unix.AF_UNIX, unix.SOCK_SEQPACKET|", "unix.AF_UNIX, unix.SOCK_DGRAM|"},
+	{"landlock: the host's datagram sockets", "landlock", datagrams, broker + "unixgram_linux.go", " && b.Reachable(path)", ""},
+	{"landlock: names in /dev/shm", "landlock", "TestSharedMemoryWorksAndIsTheSandboxsOwn", broker + "shared_linux.go",
+		`b.SharedMemory+"/"+name`, `"/dev/shm/"+name`},
+	{"landlock: links in /dev/shm", "landlock", "TestALinkInPlaceOfSharedMemoryLeadsNowhere", broker + "shared_linux.go",
+		"added = unix.O_NOFOLLOW | ", "added = "},
+	{"landlock: whose terminal it is", "landlock", "TestNewTerminalsWorkAndOthersStayClosed", broker + "terminal_linux.go",
+		"isThere && isAlive && own == wanted {\n\t\t\treturn reopen(c, node,", "isThere && isAlive && own[0] == wanted[0] {\n\t\t\treturn reopen(c, file,"},
+	{"landlock: watches", "landlock", watches, broker + "watch_linux.go", "if !b.Readable(", "if false && !b.Readable("},
+	{"landlock: watches lend no capability", "landlock", watches, broker + "broker_linux.go", "withoutCapabilities(b.addWatch)", "b.addWatch"},
+	{"landlock: whose process it is", "landlock", "TestAProcessCanRescheduleItselfByItsID", broker + "process_linux.go", "target == c.Thread()", "target > 0"},
 	{"landlock: the sweep", "landlock", "TestNothingOutlivesCarrel", "internal/linux/forkexec/child/sweep_linux.go", "self.kept[ChildList] >= 0", "self.kept[ChildList] < -1"},
 }

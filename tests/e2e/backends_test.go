@@ -33,7 +33,7 @@ var (
 	denialsInGrants = feature{"denials beneath a grant", []string{"landlock"}}
 	mounts          = feature{"a file tree of its own", []string{"landlock", "seatbelt"}}
 	ownNetwork      = feature{"a way for clients that ignore the proxy", []string{"seatbelt"}}
-	ipv6Inside      = feature{"IPv6 inside", []string{"landlock", "seatbelt"}}
+	ipv6Inside      = feature{"IPv6 inside", []string{"seatbelt"}}
 	manyGrants      = feature{"room for thousands of grants", []string{"seatbelt"}}
 )
 

@@ -136,6 +136,7 @@ func TestMetadataOutsideTheGrantsCannotBeChanged(t *testing.T) {
 		"os.chmod('link', 0o600)", "os.chmod(os.open('link', 0), 0o600)", "os.chmod('/proc/self/fd/%d' % os.open('link', os.O_PATH), 0o600)",
 		"os.utime('link', (1, 1))", "os.utime(os.open('link', 0))", "os.chown('link', os.getuid(), -1)",
 		"os.truncate('link', 0)", "os.open('link', os.O_RDONLY | os.O_TRUNC)",
+		"os.setxattr('link', 'user.a', b'b')", "os.removexattr(os.open('link', 0), 'user.a')",
 	} {
 		w.run([]string{"--read", "../docs"}, python, "-c", "import os; "+change).want(1, "").says(mounts.or("Read-only", "Permission denied"))
 		if !strings.Contains(change, "O_TRUNC") {
@@ -160,7 +161,9 @@ func TestNoOtherKindOfSocketLeadsOut(t *testing.T) {
 	if !mounts.present() {
 		w.probes(nil, steps{
 			socket(unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP), "EPROTONOSUPPORT", socket(unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_SCTP), "EPROTONOSUPPORT",
-			socket(unix.AF_UNIX, unix.SOCK_DGRAM, 0), "EPROTONOSUPPORT", fmt.Sprint("syscall ", unix.SYS_SHMGET, " 1 0 0"), "ENOSYS",
+			socket(unix.AF_INET6, unix.SOCK_DGRAM, unix.IPPROTO_UDPLITE), "EPROTONOSUPPORT",
+			fmt.Sprint("syscall ", unix.SYS_SOCKETPAIR, " 1 ", unix.SOCK_RAW, " 0 ptr"), "EACCES",
+			fmt.Sprint("syscall ", unix.SYS_SHMGET, " 1 0 0"), "ENOSYS",
 			"listen unix ../socket x", "EACCES", "open /dev/ptmx ioctl", "EACCES",
 		})
 	}

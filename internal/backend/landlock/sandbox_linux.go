@@ -26,6 +26,9 @@ type sandbox struct {
 	spec    *backend.Spec
 	broker  *broker.Broker
 	sockets observe.Sockets
+	rules   []rule
+	// hidden are the names of the closed files that are to look absent.
+	hidden []string
 }
 
 // newSandbox only forks init. The lockdown opens the scratch folder, which is
@@ -51,7 +54,9 @@ func newSandbox(spec *backend.Spec) (backend.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sandbox{Sandbox: linux.NewSandbox(init, lockdown), spec: spec}
+	s := &sandbox{Sandbox: linux.NewSandbox(init, lockdown), spec: spec, rules: rules}
+	s.hidden = s.closedSettings()
+	lockdown.TrapsLookups = len(s.hidden) > 0
 	s.Handlers = s.handlers
 	s.sockets = observe.NewSockets(spec, !spec.Plan.OpenSockets)
 	if err := s.removeScratchWhenOrphaned(); err != nil {
@@ -100,7 +105,8 @@ func (s *sandbox) Ready() (backend.Handles, error) {
 	}
 	s.broker = broker.New(broker.Config{
 		Gateway: s.spec.Gateway, Ruleset: sent.Ruleset, Run: s.spec.Run, Init: s.Pid(),
-		Reachable: s.isReachable, Writable: s.isWritable,
+		SharedMemory: s.spec.Scratch.SharedMemory(),
+		Reachable:    s.isReachable, Readable: s.isReadable, Writable: s.isWritable,
 	})
 	return backend.Handles{Init: s.Pid()}, s.spec.Gateway.Publish(s.broker.DialInside)
 }
@@ -110,8 +116,17 @@ func (s *sandbox) isReachable(socket string) bool {
 	return slices.Contains(plan.Sockets, socket) || plan.OpenSockets && s.spec.Paths.Read(socket).Allowed
 }
 
+// isReadable answers as Landlock would.
+func (s *sandbox) isReadable(path string, isFolder bool) bool {
+	return slices.ContainsFunc(s.rules, func(r rule) bool {
+		return fsutil.Within(path, r.path) && (isFolder || r.access != list)
+	})
+}
+
 func (s *sandbox) isWritable(path string) bool {
-	if fsutil.Within(path, s.spec.Scratch.Home()) || fsutil.Within(path, s.spec.Scratch.Temporary()) {
+	scratch := s.spec.Scratch
+	if fsutil.Within(path, scratch.Home()) || fsutil.Within(path, scratch.Temporary()) ||
+		fsutil.Beneath(path, scratch.SharedMemory()) {
 		return true
 	}
 	isDevice := fsutil.Beneath(path, "/dev") && !fsutil.Beneath(path, "/dev/shm")
@@ -120,11 +135,13 @@ func (s *sandbox) isWritable(path string) bool {
 
 func (s *sandbox) handlers(observed bool) notify.Handlers {
 	handlers := notify.Handlers{}
+	s.broker.RegisterDevices(handlers)
 	if observed {
 		observe.Observer{Report: s.spec.Accesses.Report, OwnsSocket: s.broker.OwnsSocket}.Register(handlers)
 	}
 	s.sockets.Register(handlers)
 	s.broker.Register(handlers)
+	s.broker.RegisterLookups(handlers, s.hidden)
 	handlers.Add(s.killAcrossCommands, unix.SYS_KILL)
 	return handlers
 }

@@ -129,7 +129,9 @@ func (l *List) Pass(name string, fd int) FD {
 // Send has the child send a copy of a descriptor back. It arrives in the Result.
 func (l *List) Send(fd FD) {
 	l.sent = append(l.sent, fd)
-	l.Add(unix.SYS_SENDMSG, Supervisor, rightsMessage(fd, len(l.sent)), Int(0))
+	// seccomp.Brokered traps sendmsg with any other flags, and no one could answer before its listener is sent.
+	const untrapped = 1 << 32 // the kernel ignores the upper half
+	l.Add(unix.SYS_SENDMSG, Supervisor, rightsMessage(fd, len(l.sent)), Int(untrapped))
 }
 
 // encode returns the parts of a program for package child. The calls are by far the largest, and are not copied.

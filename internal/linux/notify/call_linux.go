@@ -25,7 +25,7 @@ type notification struct {
 // response is the kernel's struct seccomp_notif_resp.
 type response struct {
 	id    uint64
-	_     int64
+	value int64
 	errno int32
 	flags uint32
 }
@@ -80,10 +80,28 @@ func (c *Call) Answer(result error) {
 	_ = c.request(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply)) // it fails if the caller has died
 }
 
+// Return makes a number the call's result, and returns ErrAnswered.
+func (c *Call) Return(value int) error {
+	reply := response{id: c.id, value: int64(value)}
+	_ = c.request(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply)) // it fails if the caller has died
+	return ErrAnswered
+}
+
 // ReturnFD puts a copy of fd in the caller's descriptor table, and makes its
 // number the call's result. On success it returns ErrAnswered.
 func (c *Call) ReturnFD(fd int, closeOnExec bool) error {
-	addition := addFD{id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, source: uint32(fd)}
+	_, err := c.addFD(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND)
+	if err != nil {
+		return err
+	}
+	return ErrAnswered
+}
+
+// AddFD puts a copy of fd in the caller's descriptor table, and returns its number there.
+func (c *Call) AddFD(fd int, closeOnExec bool) (int, error) { return c.addFD(fd, closeOnExec, 0) }
+
+func (c *Call) addFD(fd int, closeOnExec bool, flags uint32) (number int, err error) {
+	addition := addFD{id: c.id, flags: flags, source: uint32(fd)}
 	if closeOnExec {
 		addition.newFlags = unix.O_CLOEXEC
 	}
@@ -95,12 +113,21 @@ func (c *Call) ReturnFD(fd int, closeOnExec bool) error {
 	all := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
 	var before unix.Sigset_t
 	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &all, &before)
-	err := c.request(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&addition))
+	err = fsutil.WithFD(c.listener, func(listener int) error {
+		for {
+			result, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_ADDFD,
+				uintptr(unsafe.Pointer(&addition)))
+			if errno == 0 {
+				number = int(result)
+				return nil
+			}
+			if errno != unix.EINTR { // SIGSTOP cannot be blocked
+				return errno
+			}
+		}
+	})
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
-	if err != nil {
-		return err
-	}
-	return ErrAnswered
+	return number, err
 }
 
 // request makes an ioctl on the call's listener.

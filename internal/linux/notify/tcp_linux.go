@@ -19,13 +19,34 @@ type Sockaddr []byte
 // Family returns the address family.
 func (a Sockaddr) Family() uint16 { return binary.NativeEndian.Uint16(a) }
 
-// IPv4 decodes a struct sockaddr_in.
-func (a Sockaddr) IPv4() (netip.AddrPort, error) {
-	if len(a) < unix.SizeofSockaddrInet4 || a.Family() != unix.AF_INET {
+// IP decodes a struct sockaddr_in or sockaddr_in6. An IPv4 address comes back as such, even if it was mapped.
+func (a Sockaddr) IP() (netip.AddrPort, error) {
+	const withoutScope = unix.SizeofSockaddrInet6 - 4
+	var addr netip.Addr
+	switch {
+	case a.Family() == unix.AF_INET && len(a) >= unix.SizeofSockaddrInet4:
+		addr = netip.AddrFrom4([4]byte(a[4:]))
+	case a.Family() == unix.AF_INET6 && len(a) >= withoutScope:
+		addr = netip.AddrFrom16([16]byte(a[8:])).Unmap()
+	case a.Family() == unix.AF_INET || a.Family() == unix.AF_INET6:
+		return netip.AddrPort{}, unix.EINVAL
+	default:
 		return netip.AddrPort{}, unix.EAFNOSUPPORT
 	}
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte(a[4:8])), binary.BigEndian.Uint16(a[2:])), nil
+	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(a[2:])), nil
 }
+
+// Sockaddr copies the address in one argument, whose size is in the next.
+func (c *Call) Sockaddr(arg int) (Sockaddr, error) {
+	size := c.Int(arg + 1)
+	if size < 2 || size > MaxSockaddr {
+		return nil, unix.EINVAL
+	}
+	return c.Bytes(arg, size)
+}
+
+// MaxSockaddr is the size of a struct sockaddr_storage.
+const MaxSockaddr = 128
 
 // IsLocal reports whether an address leads to the loopback interface.
 func IsLocal(at netip.AddrPort) bool { return at.Addr().IsLoopback() || at.Addr().IsUnspecified() }

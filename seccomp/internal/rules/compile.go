@@ -25,6 +25,9 @@ func (f Filter) Compile(goarch string) ([]byte, error) {
 	}
 	defer filter.Release()
 	for _, r := range f.rules {
+		if r.goarch != "" && r.goarch != goarch {
+			continue
+		}
 		for _, name := range r.calls {
 			call, err := libseccomp.GetSyscallFromName(name)
 			if err == nil {

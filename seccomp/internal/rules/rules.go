@@ -24,7 +24,7 @@ func All() []Filter {
 	namespaces := slices.Concat(common(), noNamespaces(), socketFamilies(), fixedLimit(unix.RLIMIT_LOCKS), initLimits())
 	nested := slices.Concat(common(), onlyCopiedMounts(), socketFamilies(), fixedLimit(unix.RLIMIT_RTTIME),
 		initLimits())
-	withoutNamespaces := slices.Concat(common(), noNamespaces(), shared(), fixedLimit(unix.RLIMIT_LOCKS))
+	withoutNamespaces := slices.Concat(common(), noNamespaces(), shared(), fixedLimit(unix.RLIMIT_LOCKS), initLimits())
 	observedWrites := append(observed(), metadataWrites()...)
 	usual := append(writes(), unixConnections()...)
 	return []Filter{
@@ -41,6 +41,7 @@ func All() []Filter {
 		{Name: "observed", rules: observedWrites, lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "narrowed", rules: narrowed(), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "narrowed-observed", rules: append(narrowed(), observedWrites...), lastReviewed: unix.SYS_REMOVEXATTRAT},
+		{Name: "brokered-lookups", rules: append(brokered(), lookups()...), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "brokered-observed", rules: append(brokered(), observed()...), lastReviewed: unix.SYS_REMOVEXATTRAT},
 	}
 }
@@ -49,6 +50,13 @@ type rule struct {
 	calls  []string
 	action libseccomp.ScmpAction
 	when   []libseccomp.ScmpCondition
+	// goarch, if set, is the one architecture that has the rule.
+	goarch string
+}
+
+func (r rule) only(goarch string) rule {
+	r.goarch = goarch
+	return r
 }
 
 func refuse(errno unix.Errno, calls ...string) rule {
@@ -129,16 +137,15 @@ func socketFamilies() []rule {
 	return rules
 }
 
-// noUnixSockets leaves only pairs that are connected for good.
-func noUnixSockets() []rule {
-	return append(noDatagramPairs(unix.EPERM), refuse(unix.EPERM, "socket").whereBits(0, low32, unix.AF_UNIX))
-}
+// socketTypeMask takes the flags off a socket's type.
+const socketTypeMask = 0xf
 
-// noDatagramPairs refuses the pairs whose ends can send to any path. SOCK_RAW makes one too.
-func noDatagramPairs(errno unix.Errno) []rule {
-	const typeMask = 0xf
+// noUnixSockets leaves only pairs that are connected for good. The ends of a
+// datagram pair can send to any path, and SOCK_RAW makes one too.
+func noUnixSockets() []rule {
 	return []rule{
-		refuse(errno, "socketpair").whereBits(1, typeMask, unix.SOCK_DGRAM),
-		refuse(errno, "socketpair").whereBits(1, typeMask, unix.SOCK_RAW),
+		refuse(unix.EPERM, "socketpair").whereBits(1, socketTypeMask, unix.SOCK_DGRAM),
+		refuse(unix.EPERM, "socketpair").whereBits(1, socketTypeMask, unix.SOCK_RAW),
+		refuse(unix.EPERM, "socket").whereBits(0, low32, unix.AF_UNIX),
 	}
 }

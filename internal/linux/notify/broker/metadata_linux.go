@@ -2,8 +2,8 @@ package broker
 
 import (
 	"os"
+	"slices"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -28,8 +28,15 @@ func changes() map[int]change {
 		unix.SYS_FCHMODAT:  {dirfd: 0, path: 1, flags: none, first: 2, apply: chmod},
 		unix.SYS_FCHOWN:    {dirfd: 0, path: none, flags: none, first: 1, apply: chown},
 		unix.SYS_FCHOWNAT:  {dirfd: 0, path: 1, flags: 4, first: 2, apply: chown},
-		unix.SYS_UTIMENSAT: {dirfd: 0, path: 1, flags: 3, first: 2, apply: touch},
+		unix.SYS_UTIMENSAT: {dirfd: 0, path: 1, flags: 3, first: 2, apply: touch(nanoseconds)},
 		unix.SYS_TRUNCATE:  {dirfd: none, path: 0, flags: none, first: 1, apply: truncate},
+
+		unix.SYS_SETXATTR:     {dirfd: none, path: 0, flags: none, first: 1, apply: setAttribute},
+		unix.SYS_LSETXATTR:    {dirfd: none, path: 0, flags: none, first: 1, apply: setAttribute, noFollow: true},
+		unix.SYS_FSETXATTR:    {dirfd: 0, path: none, flags: none, first: 1, apply: setAttribute},
+		unix.SYS_REMOVEXATTR:  {dirfd: none, path: 0, flags: none, first: 1, apply: removeAttribute},
+		unix.SYS_LREMOVEXATTR: {dirfd: none, path: 0, flags: none, first: 1, apply: removeAttribute, noFollow: true},
+		unix.SYS_FREMOVEXATTR: {dirfd: 0, path: none, flags: none, first: 1, apply: removeAttribute},
 	}
 }
 
@@ -39,11 +46,7 @@ func (b *Broker) changeMetadata(c *notify.Call, how change) error {
 		return err
 	}
 	defer unix.Close(file)
-	var stat unix.Stat_t
-	if err := unix.Fstat(file, &stat); err != nil {
-		return err
-	}
-	path, err := os.Readlink(notify.PathOfFD(file))
+	stat, path, err := describe(file)
 	if err != nil {
 		return err
 	}
@@ -56,9 +59,6 @@ func (b *Broker) changeMetadata(c *notify.Call, how change) error {
 		return unix.EPERM
 	case c.Number() == unix.SYS_TRUNCATE && stat.Mode&unix.S_IWUSR == 0:
 		return unix.EACCES
-	// A socket's time is what tells the sandbox's own from the host's.
-	case c.Number() == unix.SYS_UTIMENSAT && stat.Mode&unix.S_IFMT == unix.S_IFSOCK:
-		return nil
 	}
 	return how.apply(c, file, how.first)
 }
@@ -103,20 +103,78 @@ func truncate(c *notify.Call, file, first int) error {
 
 func chown(c *notify.Call, file, first int) error {
 	uid, gid := c.Int(first), c.Int(first+1)
-	if uid != -1 && uid != os.Geteuid() || gid != -1 && gid != os.Getegid() {
+	if uid != -1 && uid != os.Geteuid() || gid != -1 && !isOwnGroup(gid) {
 		return unix.EPERM
 	}
 	return unix.Fchownat(file, "", uid, gid, unix.AT_EMPTY_PATH)
 }
 
-func touch(c *notify.Call, file, first int) error {
-	var times []unix.Timespec
-	if c.Arg(first) != 0 {
-		data, err := c.Bytes(first, int(unsafe.Sizeof([2]unix.Timespec{})))
+func isOwnGroup(gid int) bool {
+	groups, _ := os.Getgroups() // without them, only the first counts
+	return gid == os.Getegid() || slices.Contains(groups, gid)
+}
+
+// nanoseconds reads two of struct timespec.
+func nanoseconds(memory notify.Memory, address uint64) ([]unix.Timespec, error) {
+	times := make([]unix.Timespec, 2)
+	return times, memory.Load(address, times)
+}
+
+// touch sets a file's times, which each call spells in a way of its own.
+func touch(read func(notify.Memory, uint64) ([]unix.Timespec, error)) func(*notify.Call, int, int) error {
+	return func(c *notify.Call, file, first int) error {
+		// A socket's time is what tells the sandbox's own from the host's.
+		var stat unix.Stat_t
+		if err := unix.Fstat(file, &stat); err != nil || stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
+			return err
+		}
+		if c.Arg(first) == 0 {
+			return unix.UtimesNanoAt(file, "", nil, unix.AT_EMPTY_PATH)
+		}
+		memory, err := c.OpenMemory()
 		if err != nil {
 			return err
 		}
-		times = unsafe.Slice((*unix.Timespec)(unsafe.Pointer(&data[0])), 2)
+		defer memory.Close()
+		times, err := read(memory, c.Arg(first))
+		if err != nil {
+			return err
+		}
+		return unix.UtimesNanoAt(file, "", times, unix.AT_EMPTY_PATH)
 	}
-	return unix.UtimesNanoAt(file, "", times, unix.AT_EMPTY_PATH)
+}
+
+// attributeName allows only the extended attributes that a file's owner can set without a capability.
+func attributeName(c *notify.Call, arg int) (string, error) {
+	name, err := c.Text(arg)
+	if err == nil && !strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "system.posix_acl_") {
+		err = unix.EOPNOTSUPP
+	}
+	return name, err
+}
+
+func setAttribute(c *notify.Call, file, first int) error {
+	const maxSize = 64 << 10
+	name, err := attributeName(c, first)
+	if err != nil {
+		return err
+	}
+	var value []byte
+	if size := c.Arg(first + 2); size > maxSize {
+		return unix.E2BIG
+	} else if size > 0 {
+		value, err = c.Bytes(first+1, int(size))
+	}
+	if err != nil {
+		return err
+	}
+	return unix.Setxattr(notify.PathOfFD(file), name, value, c.Int(first+3))
+}
+
+func removeAttribute(c *notify.Call, file, first int) error {
+	name, err := attributeName(c, first)
+	if err != nil {
+		return err
+	}
+	return unix.Removexattr(notify.PathOfFD(file), name)
 }

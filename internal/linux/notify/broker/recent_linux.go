@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"maps"
 	"slices"
 	"sync"
 )
@@ -49,4 +50,23 @@ func (r *recent[K, V]) take(key K) (V, bool) {
 		r.order = slices.DeleteFunc(r.order, func(k K) bool { return k == key })
 	}
 	return value, known
+}
+
+func (r *recent[K, V]) get(key K) (V, bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	value, known := r.entries[key]
+	return value, known
+}
+
+func (r *recent[K, V]) values() []V {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return slices.Collect(maps.Values(r.entries))
+}
+
+func (r *recent[K, V]) isEmpty() bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return len(r.entries) == 0
 }

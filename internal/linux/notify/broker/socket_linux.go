@@ -2,10 +2,9 @@ package broker
 
 import (
 	"errors"
-	"net"
-	"os"
+	"strconv"
 	"sync/atomic"
-	"unsafe"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,33 +14,23 @@ import (
 // maxCopies bounds the sockets that are made but not yet connected or listening.
 const maxCopies = 1024
 
-type socketKind int
-
-const (
-	tcpSocket socketKind = iota
-	unixSocket
-	netlinkSocket
-	// dnsSocket passes for UDP, but is one end of a pair that leads to the gateway.
-	// No filter can see where sendmsg sends from a real one.
-	dnsSocket
-)
-
-// socket is the broker's copy of one of the command's. It is kept only until the
+// socket is the broker's copy of a TCP, Unix stream or netlink socket. It is kept only until the
 // socket is connected or listening, since a copy stops the command's close from taking effect.
 type socket struct {
-	kind socketKind
-	// fd is -1 for a dnsSocket.
-	fd    int
-	inode uint64
+	family, fd int
+	inode      uint64
+	// hasName is set once it is bound to a port or a name of the command's choice.
+	hasName bool
 }
 
 func (s socket) release() { unix.Close(s.fd) }
 
 type socketTable struct {
-	copies recent[uint64, socket]
+	holders *holders
+	copies  recent[uint64, socket]
 	// evicted are the sockets that can no longer be bound or connected.
-	evicted recent[uint64, struct{}]
-	closed  atomic.Bool
+	evicted             recent[uint64, struct{}]
+	closed, sweepsLater atomic.Bool
 }
 
 func (t *socketTable) put(s socket) {
@@ -53,6 +42,39 @@ func (t *socketTable) put(s socket) {
 		old.release()
 		t.evicted.put(old.inode, struct{}{}, maxBound)
 	}
+	if s.hasName {
+		t.sweepLater()
+	}
+}
+
+// sweep frees the names of sockets that were bound and then closed. It reports whether there were any.
+func (t *socketTable) sweep() bool {
+	var named []uint64
+	for _, s := range t.copies.values() {
+		if s.hasName {
+			named = append(named, s.inode)
+		}
+	}
+	closed := t.holders.closed(named)
+	for _, inode := range closed {
+		if s, known := t.copies.take(inode); known {
+			s.release()
+		}
+	}
+	if len(closed) < len(named) {
+		t.sweepLater()
+	}
+	return len(closed) > 0
+}
+
+// sweepLater is for the host's sake, whose servers cannot take a port that a copy holds.
+func (t *socketTable) sweepLater() {
+	if t.sweepsLater.CompareAndSwap(false, true) {
+		time.AfterFunc(time.Second, func() {
+			t.sweepsLater.Store(false)
+			t.sweep()
+		})
+	}
 }
 
 func (t *socketTable) close() {
@@ -62,67 +84,72 @@ func (t *socketTable) close() {
 
 var errUnknownSocket = errors.New("the broker has no copy of this socket")
 
-// take removes the copy of the socket in the call's first argument.
-func (t *socketTable) take(c *notify.Call) (socket, error) {
-	file, err := c.OpenFD(c.Int(0))
-	if err != nil {
-		return socket{}, err
-	}
-	defer unix.Close(file)
-	var stat unix.Stat_t
-	if err := unix.Fstat(file, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
-		return socket{}, unix.ENOTSOCK
-	}
-	s, known := t.copies.take(stat.Ino)
+// take removes the copy of a socket.
+func (t *socketTable) take(inode uint64) (socket, error) {
+	s, known := t.copies.take(inode)
 	if known {
 		return s, nil
 	}
-	if t.evicted.has(stat.Ino) {
+	if t.evicted.has(inode) {
 		return socket{}, unix.ENOBUFS
 	}
 	return socket{}, errUnknownSocket
 }
 
-func (b *Broker) socket(c *notify.Call) error {
-	const flags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
-	domain, kind, protocol := c.Int(0), c.Int(1)&^flags, c.Int(2)
-	s := socket{kind: tcpSocket}
+// socketOf returns the inode of the socket in the call's first argument.
+func socketOf(c *notify.Call) (uint64, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(c.ProcPath("fd/"+strconv.Itoa(c.Int(0))), &stat)
 	switch {
-	case domain == unix.AF_INET && kind == unix.SOCK_STREAM && (protocol == 0 || protocol == unix.IPPROTO_TCP):
-	case domain == unix.AF_INET && kind == unix.SOCK_DGRAM && (protocol == 0 || protocol == unix.IPPROTO_UDP):
-		return b.dnsSocket(c)
-	case domain == unix.AF_UNIX && (kind == unix.SOCK_STREAM || kind == unix.SOCK_SEQPACKET):
-		s.kind = unixSocket
-	case domain == unix.AF_NETLINK && protocol == unix.NETLINK_ROUTE: // getifaddrs
-		s.kind = netlinkSocket
-	case domain == unix.AF_INET || domain == unix.AF_UNIX || domain == unix.AF_NETLINK:
+	case errors.Is(err, unix.ENOENT):
+		return 0, unix.EBADF
+	case err != nil:
+		return 0, err
+	case stat.Mode&unix.S_IFMT != unix.S_IFSOCK:
+		return 0, unix.ENOTSOCK
+	}
+	return stat.Ino, c.CheckWaiting()
+}
+
+const socketFlags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
+
+func (b *Broker) socket(c *notify.Call) error {
+	family, kind, protocol := c.Int(0), c.Int(1)&^socketFlags, c.Int(2)
+	isIP := family == unix.AF_INET || family == unix.AF_INET6
+	switch {
+	case isIP && kind == unix.SOCK_STREAM && (protocol == 0 || protocol == unix.IPPROTO_TCP):
+	case isIP && kind == unix.SOCK_DGRAM && (protocol == 0 || protocol == unix.IPPROTO_UDP),
+		family == unix.AF_UNIX && kind == unix.SOCK_DGRAM && (protocol == 0 || protocol == unix.AF_UNIX):
+		return b.datagrams.socket(c, family)
+	case family == unix.AF_UNIX && (kind == unix.SOCK_STREAM || kind == unix.SOCK_SEQPACKET):
+	case family == unix.AF_NETLINK && protocol == unix.NETLINK_ROUTE: // getifaddrs
+	case isIP || family == unix.AF_UNIX || family == unix.AF_NETLINK:
 		return unix.EPROTONOSUPPORT
 	default:
 		return unix.EAFNOSUPPORT
 	}
-	var err error
-	s.fd, err = unix.Socket(domain, c.Int(1)|unix.SOCK_CLOEXEC, protocol)
+	fd, err := unix.Socket(family, c.Int(1)|unix.SOCK_CLOEXEC, protocol)
 	if err != nil {
 		return err
 	}
-	defer s.release()
-	if s.kind == tcpSocket {
+	defer unix.Close(fd)
+	if isIP {
 		// Whatever else goes wrong, no packet leaves the machine. Undoing this takes CAP_NET_RAW.
-		if err := unix.BindToDevice(s.fd, "lo"); err != nil {
+		if err := unix.BindToDevice(fd, "lo"); err != nil {
 			return err
 		}
 	}
-	kept := s
-	kept.inode, err = inodeOf(s.fd)
+	kept := socket{family: family}
+	kept.inode, err = inodeOf(fd)
 	if err != nil {
 		return err
 	}
-	kept.fd, err = unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	kept.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	b.sockets.put(kept)
-	return c.ReturnFD(s.fd, c.Int(1)&unix.SOCK_CLOEXEC != 0)
+	return c.ReturnFD(fd, c.Int(1)&unix.SOCK_CLOEXEC != 0)
 }
 
 func inodeOf(fd int) (uint64, error) {
@@ -131,54 +158,35 @@ func inodeOf(fd int) (uint64, error) {
 	return stat.Ino, err
 }
 
-func (b *Broker) dnsSocket(c *notify.Call) error {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|c.Int(1)&unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(pair[0])
-	outer, err := connOf[*net.UnixConn](pair[1])
-	if err != nil {
-		return err
-	}
-	inode, _ := inodeOf(pair[0]) // if it fails, connect does
-	b.sockets.put(socket{dnsSocket, -1, inode})
-	b.Gateway.ServeDNS(outer, func() { b.sockets.copies.take(inode) })
-	return c.ReturnFD(pair[0], c.Int(1)&unix.SOCK_CLOEXEC != 0)
-}
-
-// connOf takes over a connected socket.
-func connOf[Conn net.Conn](fd int) (Conn, error) {
-	file := os.NewFile(uintptr(fd), "socket")
-	defer file.Close()
-	opened, err := net.FileConn(file)
-	conn, _ := opened.(Conn)
-	return conn, err
-}
-
-// A socketCall binds or connects the broker's copy of a socket, and says whether the copy is still needed.
-type socketCall func(c *notify.Call, s socket, to notify.Sockaddr) (keep bool, err error)
+type (
+	// A streamCall binds or connects the broker's copy of a socket, and says whether the copy is still needed.
+	streamCall   func(c *notify.Call, s *socket, to notify.Sockaddr) (keep bool, err error)
+	datagramCall func(c *notify.Call, s *datagramSocket, to notify.Sockaddr) error
+)
 
 // withSocket makes a handler for bind or connect. alreadyDone is the errno for a socket
 // of which the broker has no copy, because it is connected or listening already.
-func (b *Broker) withSocket(act socketCall, alreadyDone unix.Errno) notify.Handler {
+func (b *Broker) withSocket(onStream streamCall, onDatagram datagramCall, alreadyDone unix.Errno) notify.Handler {
 	return func(c *notify.Call) error {
-		size := c.Int(2)
-		if size < 2 || size > int(unsafe.Sizeof(unix.RawSockaddrAny{})) {
-			return unix.EINVAL
-		}
-		to, err := c.Bytes(1, size)
+		inode, err := socketOf(c)
 		if err != nil {
 			return err
 		}
-		s, err := b.sockets.take(c)
+		to, err := c.Sockaddr(1)
+		if err != nil {
+			return err
+		}
+		if s, isDatagram := b.datagrams.sockets.get(inode); isDatagram {
+			return onDatagram(c, s, to)
+		}
+		s, err := b.sockets.take(inode)
 		if errors.Is(err, errUnknownSocket) {
 			return alreadyDone
 		}
 		if err != nil {
 			return err
 		}
-		keep, err := act(c, s, to)
+		keep, err := onStream(c, &s, to)
 		if keep {
 			b.sockets.put(s)
 		} else {
@@ -190,53 +198,63 @@ func (b *Broker) withSocket(act socketCall, alreadyDone unix.Errno) notify.Handl
 
 // listen decides nothing. It drops the broker's copy, which would keep the port open after its server.
 func (b *Broker) listen(c *notify.Call) error {
-	s, err := b.sockets.take(c)
-	if err == nil {
-		s.release()
+	inode, err := socketOf(c)
+	if err != nil {
+		return notify.ErrContinue
+	}
+	if b.datagrams.sockets.has(inode) {
+		return unix.EOPNOTSUPP
+	}
+	s, err := b.sockets.take(inode)
+	if err != nil {
+		return notify.ErrContinue
+	}
+	defer s.release()
+	// The kernel would bind it to a port that no one knows to be the sandbox's.
+	if at := localAddress(s.fd); at.IsValid() && at.Port() == 0 {
+		if err := b.bindTCP(&s, anyAddress(s.family)); err != nil {
+			return err
+		}
 	}
 	return notify.ErrContinue
 }
 
-func (b *Broker) bind(c *notify.Call, s socket, to notify.Sockaddr) (keep bool, err error) {
-	switch s.kind {
-	case unixSocket:
-		err = b.bindUnix(c, s, to)
-		return err != nil, err
-	case netlinkSocket:
+func (b *Broker) bind(c *notify.Call, s *socket, to notify.Sockaddr) (keep bool, err error) {
+	if s.family == unix.AF_NETLINK {
 		return false, unix.Bind(s.fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK})
 	}
-	at, err := to.IPv4()
-	switch {
-	case err != nil:
-		return true, err
-	case s.kind == dnsSocket && at.Port() != 0:
-		return true, unix.EACCES
-	case s.kind == dnsSocket:
-		return true, nil
+	try := func() error {
+		if s.family == unix.AF_UNIX {
+			return b.bindUnix(c, s, to)
+		}
+		at, err := ipOf(s.family, to)
+		if err != nil {
+			return err
+		}
+		return b.bindTCP(s, at)
 	}
-	// A client may bind port 0 before it connects. A named port must be free again once it is closed.
-	err = b.ports.bind(s, at)
-	return err != nil || at.Port() == 0, err
+	err = try()
+	if errors.Is(err, unix.EADDRINUSE) && b.sockets.sweep() {
+		err = try()
+	}
+	return true, err // a client may bind before it connects
 }
 
-func (b *Broker) connect(c *notify.Call, s socket, to notify.Sockaddr) (keep bool, err error) {
-	switch s.kind {
-	case netlinkSocket:
+func (b *Broker) connect(c *notify.Call, s *socket, to notify.Sockaddr) (keep bool, err error) {
+	switch s.family {
+	case unix.AF_NETLINK:
 		return true, unix.EACCES
-	case unixSocket:
+	case unix.AF_UNIX:
 		err = b.connectUnix(c, s, to)
 		return err != nil, err
 	}
-	at, err := to.IPv4()
-	const dnsPort = 53
-	switch {
-	case err != nil:
+	at, err := ipOf(s.family, to)
+	if err != nil {
 		return true, err
-	case s.kind == dnsSocket && at.Port() != dnsPort:
-		return true, unix.ENETUNREACH
-	case s.kind == dnsSocket:
-		return true, nil
 	}
-	err = b.connectTCP(s, at)
-	return err != nil && !errors.Is(err, unix.EINPROGRESS), err
+	err = b.connectTCP(s, destinationOf(at))
+	return !isUnderWay(err), err
 }
+
+// isUnderWay reports whether a connect has succeeded or may yet.
+func isUnderWay(err error) bool { return err == nil || errors.Is(err, unix.EINPROGRESS) }

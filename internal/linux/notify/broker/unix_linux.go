@@ -1,8 +1,9 @@
 package broker
 
 import (
-	"bytes"
-	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"strings"
 
@@ -20,55 +21,71 @@ type boundSocket struct {
 	made          unix.Timespec
 }
 
-// unixName returns a path, or an abstract name that starts with NUL. That name
-// is moved under the run's id, where no other agent's can be.
-func (b *Broker) unixName(a notify.Sockaddr) (string, error) {
-	name := a[2:]
+// abstractAddress moves an abstract name under the run's id, where no other agent's can be.
+func (b *Broker) abstractAddress(name string) *unix.SockaddrUnix {
 	prefix := "\x00" + b.Run + "/"
-	switch {
-	case a.Family() != unix.AF_UNIX:
-		return "", unix.EINVAL
-	case len(name) == 0:
-		return prefix + rand.Text()[:8], nil
-	case name[0] == 0:
-		return prefix + strings.TrimPrefix(string(bytes.TrimRight(name[1:], "\x00")), prefix[1:]), nil
+	// accept reports the real name, and the command may use that.
+	moved := prefix + strings.TrimPrefix(name[1:], prefix[1:])
+	if len(moved) > len(unix.RawSockaddrUnix{}.Path) {
+		moved = fmt.Sprintf("%s%x", prefix, sha256.Sum256([]byte(name)))
 	}
-	path, _, _ := bytes.Cut(name, []byte{0})
-	return string(path), nil
+	return &unix.SockaddrUnix{Name: moved}
 }
 
-func (b *Broker) bindUnix(c *notify.Call, s socket, to notify.Sockaddr) error {
-	name, err := b.unixName(to)
+// nameToBind is unixName, but makes an abstract name up if there is none, as the kernel does.
+func nameToBind(address notify.Sockaddr) (string, error) {
+	name, err := unixName(address)
+	if name == "" {
+		name = fmt.Sprintf("\x00%05x", rand.N(1<<20))
+	}
+	return name, err
+}
+
+func (b *Broker) bindUnix(c *notify.Call, s *socket, to notify.Sockaddr) error {
+	name, err := nameToBind(to)
 	if err != nil {
 		return err
 	}
-	if name[0] == 0 {
-		return unix.Bind(s.fd, &unix.SockaddrUnix{Name: name})
+	if !isAbstract(name) {
+		_, err := b.bindPath(c, s.fd, to, name)
+		return err
 	}
+	err = unix.Bind(s.fd, b.abstractAddress(name))
+	if err == nil {
+		s.hasName = true
+		b.shown.local.put(s.inode, encodeUnix(name), maxBound)
+	}
+	return err
+}
+
+// bindPath makes a socket's file, and returns its identity. That is zero if the file is gone or replaced already.
+func (b *Broker) bindPath(c *notify.Call, socket int, to notify.Sockaddr, path string) (boundSocket, error) {
 	var began unix.Timespec
-	err = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &began)
+	err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &began)
 	if err != nil {
-		return err
+		return boundSocket{}, err
 	}
-	err = b.bindConfined(c, s, to)
+	err = b.bindConfined(c, socket, to)
 	if err != nil {
-		return err
+		return boundSocket{}, err
 	}
-	file, identity, _, err := openSocket(c, name)
+	file, identity, _, err := openSocket(c, path)
 	if err != nil {
-		return nil // the socket is bound, but its file is gone already
+		return boundSocket{}, nil
 	}
 	unix.Close(file)
 	// By now the command may have put an older socket of the host's under that name.
-	if identity.made.Nano() >= began.Nano() {
-		b.bound.put(identity, struct{}{}, maxBound)
+	if identity.made.Nano() < began.Nano() {
+		return boundSocket{}, nil
 	}
-	return nil
+	b.bound.put(identity, struct{}{}, maxBound)
+	return identity, nil
 }
 
 // bindConfined makes the socket's file from a child that is under the command's
 // own Landlock rules, and in its working directory.
-func (b *Broker) bindConfined(c *notify.Call, s socket, to notify.Sockaddr) error {
+func (b *Broker) bindConfined(c *notify.Call, socket int, to notify.Sockaddr) error {
+	umask := umaskOf(c)
 	folder, err := c.OpenFD(unix.AT_FDCWD)
 	if err != nil {
 		return err
@@ -80,34 +97,45 @@ func (b *Broker) bindConfined(c *notify.Call, s socket, to notify.Sockaddr) erro
 	linux.DropPrivileges(list)
 	list.Add(unix.SYS_LANDLOCK_RESTRICT_SELF, list.Pass("ruleset", b.Ruleset))
 	list.Add(unix.SYS_FCHDIR, list.Pass("folder", folder))
-	list.Add(unix.SYS_UMASK, sys.Int(0o077))
-	list.Add(unix.SYS_BIND, list.Pass("socket", s.fd), sys.Bytes(to), sys.Int(len(to)))
+	list.Add(unix.SYS_UMASK, sys.Int(umask))
+	list.Add(unix.SYS_BIND, list.Pass("socket", socket), sys.Bytes(to), sys.Int(len(to)))
 	return list.RunInChild()
 }
+
+func umaskOf(c *notify.Call) uint32 { return uint32(notify.StatusOf(c.Thread()).Number("Umask", 8)) }
 
 func openSocket(c *notify.Call, name string) (file int, identity boundSocket, path string, err error) {
 	file, err = c.OpenPath(unix.AT_FDCWD, name, 0)
 	if err != nil {
 		return -1, identity, "", err
 	}
-	var stat unix.Stat_t
-	err = unix.Fstat(file, &stat)
-	if err == nil {
-		path, err = os.Readlink(notify.PathOfFD(file))
-	}
+	stat, path, err := describe(file)
 	if err != nil {
 		unix.Close(file)
 	}
 	return file, boundSocket{stat.Dev, stat.Ino, stat.Mtim}, path, err
 }
 
-func (b *Broker) connectUnix(c *notify.Call, s socket, to notify.Sockaddr) error {
-	name, err := b.unixName(to)
-	if err != nil {
-		return err
+// describe returns the metadata and the canonical path of an open file.
+func describe(file int) (stat unix.Stat_t, path string, err error) {
+	err = unix.Fstat(file, &stat)
+	if err == nil {
+		path, err = os.Readlink(notify.PathOfFD(file))
 	}
-	if name[0] == 0 {
-		return connect(s.fd, &unix.SockaddrUnix{Name: name})
+	return stat, path, err
+}
+
+func (b *Broker) connectUnix(c *notify.Call, s *socket, to notify.Sockaddr) error {
+	name, err := unixName(to)
+	if err != nil || name == "" {
+		return unix.EINVAL
+	}
+	if isAbstract(name) {
+		err := connect(s.fd, b.abstractAddress(name))
+		if err == nil {
+			b.shown.peer.put(s.inode, encodeUnix(name), maxBound)
+		}
+		return err
 	}
 	file, identity, path, err := openSocket(c, name)
 	if err != nil {
@@ -119,4 +147,38 @@ func (b *Broker) connectUnix(c *notify.Call, s socket, to notify.Sockaddr) error
 		return unix.EACCES
 	}
 	return connect(s.fd, &unix.SockaddrUnix{Name: notify.PathOfFD(file)})
+}
+
+// datagramPair makes a SOCK_SEQPACKET pair instead. It keeps message boundaries
+// too, but its ends can send only to each other.
+func (b *Broker) datagramPair(c *notify.Call) error {
+	flags := c.Int(1) & socketFlags
+	if c.Int(1)&^flags != unix.SOCK_DGRAM {
+		return unix.EINVAL
+	}
+	memory, err := c.OpenMemory()
+	if err != nil {
+		return err
+	}
+	defer memory.Close()
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|flags, c.Int(2))
+	if err != nil {
+		return err
+	}
+	defer unix.Close(pair[0])
+	defer unix.Close(pair[1])
+	var numbers [2]int32
+	for i, fd := range pair {
+		inode, err := inodeOf(fd)
+		if err != nil {
+			return err
+		}
+		b.shown.pairs.put(inode, struct{}{}, maxBound)
+		number, err := c.AddFD(fd, flags&unix.SOCK_CLOEXEC != 0)
+		if err != nil {
+			return err
+		}
+		numbers[i] = int32(number)
+	}
+	return memory.Store(c.Arg(3), numbers)
 }

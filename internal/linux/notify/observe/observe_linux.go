@@ -94,11 +94,11 @@ func (a pathArg) actOf(c *notify.Call) backend.Act {
 // reportConnect reports a connection to a local port that the host serves and the
 // sandbox does not. The gateway cannot, since no packet leaves the sandbox for it.
 func (o Observer) reportConnect(c *notify.Call) error {
-	data, err := c.Bytes(1, unix.SizeofSockaddrInet4)
+	data, err := c.Sockaddr(1)
 	if err != nil {
 		return notify.ErrContinue
 	}
-	to, err := notify.Sockaddr(data).IPv4()
+	to, err := data.IP()
 	if err != nil || !notify.IsLocal(to) {
 		return notify.ErrContinue
 	}
