@@ -49,6 +49,8 @@ func TestEveryCommandDoesAsShown(t *testing.T) {
 				follower = newcomer
 			}
 			r := follower(t)
+			// A page that fails halfway can leave some. In this network, all agents are the test's.
+			t.Cleanup(func() { _, _ = r.run("carrel stop --all --grace 0s") })
 			for i, b := range p.blocks {
 				switch b.language {
 				case "yaml", "python":

@@ -32,7 +32,6 @@ func newcomer(t *testing.T) *reader {
 	t.Cleanup(func() { check(t, os.RemoveAll(root)) })
 	r := &reader{T: t, root: root, dir: root + "/home/me", typesAll: true}
 	r.add("~/.gitconfig", "[user]\nname = Me\nemail = me@example.com\n")
-	t.Cleanup(func() { _, _ = r.run("carrel stop --all --grace 0s") }) // most pages leave none
 	return r
 }
 
