@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/caller"
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 	"github.com/carrel-sandbox/carrel/internal/workspace/private"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
@@ -89,7 +90,7 @@ func (g *generator) parseOwn() error {
 		if strings.ContainsRune(pair.Value, 0) {
 			return pair.Origin.Errorf("the value holds a NUL character; remove it")
 		}
-		if isTrue(g.Getenv("GIT_CONFIG_NOSYSTEM")) || g.Getenv("GIT_CONFIG_SYSTEM") != "" {
+		if git.IsTrue(g.Getenv("GIT_CONFIG_NOSYSTEM")) || g.Getenv("GIT_CONFIG_SYSTEM") != "" {
 			return pair.Origin.Errorf("git would not read this while the command has GIT_CONFIG_NOSYSTEM or " +
 				"GIT_CONFIG_SYSTEM; remove that from env.set, or add it to env.deny")
 		}

@@ -30,7 +30,7 @@ type reader struct {
 // out the repository's own, which git inside reads itself.
 func readUsers(request Request) settings {
 	r := reader{Request: request}
-	if !isTrue(r.Caller.Getenv("GIT_CONFIG_NOSYSTEM")) {
+	if !git.IsTrue(r.Caller.Getenv("GIT_CONFIG_NOSYSTEM")) {
 		r.read(cmp.Or(r.Caller.Getenv("GIT_CONFIG_SYSTEM"), r.systemFile()))
 	}
 	if global := r.Caller.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
@@ -136,12 +136,8 @@ func withContents(pattern string) string {
 	return pattern
 }
 
-// wildmatch matches as git does, which has no {a,b}, and whose "a/**" does not match "a" itself.
+// wildmatch matches as git does.
 func wildmatch(pattern, text string) bool {
-	pattern = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`).Replace(pattern)
-	if strings.HasSuffix(pattern, "/**") {
-		pattern += "/*"
-	}
-	matched, _ := doublestar.Match(pattern, text) // a bad pattern matches nothing
+	matched, _ := doublestar.Match(git.Glob(pattern), text) // a bad pattern matches nothing
 	return matched
 }

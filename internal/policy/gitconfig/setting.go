@@ -3,7 +3,6 @@ package gitconfig
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/workspace/git"
@@ -75,14 +74,4 @@ func parseKey(name string) (key git.Key, ok bool) {
 	ok = isWord(key.Section) && isWord(key.Name) && key.Name[0] >= 'a' &&
 		lastDot != 0 && !strings.ContainsAny(key.Subsection, "\n\x00")
 	return key, ok
-}
-
-// isTrue reads a boolean as git does.
-func isTrue(value string) bool {
-	switch strings.ToLower(value) {
-	case "true", "yes", "on":
-		return true
-	}
-	number, _ := strconv.Atoi(value)
-	return number != 0
 }

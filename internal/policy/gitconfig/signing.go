@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/git"
 )
 
 // copySigning lets git sign through an ssh or gpg agent that the profile grants. The private key stays outside.
@@ -14,7 +15,7 @@ func (g *generator) copySigning() {
 	// unmet are the settings that ask for a signature, unless the profile has its own value.
 	var unmet settings
 	for _, name := range []string{"commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated"} {
-		if s, _ := g.users.last(name); isTrue(s.value) && !g.own.has(name) {
+		if s, _ := g.users.last(name); git.IsTrue(s.value) && !g.own.has(name) {
 			unmet = append(unmet, s)
 		}
 	}

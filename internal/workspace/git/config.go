@@ -2,6 +2,7 @@ package git
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 )
 
@@ -85,6 +86,16 @@ func (c Config) HashSize() int {
 		return 32
 	}
 	return 20
+}
+
+// IsTrue reads a boolean as git does.
+func IsTrue(value string) bool {
+	switch strings.ToLower(value) {
+	case "true", "yes", "on":
+		return true
+	}
+	number, _ := strconv.Atoi(value)
+	return number != 0
 }
 
 type parser struct {

@@ -140,12 +140,7 @@ func parse(folder, text string) []pattern {
 		if strings.Contains(line, "/") {
 			p.anchor = folder
 		}
-		// Unlike doublestar, git knows no braces, and its "a/**" does not match "a" itself.
-		braces := strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`)
-		p.glob = braces.Replace(strings.TrimPrefix(line, "/"))
-		if strings.HasSuffix(p.glob, "/**") {
-			p.glob += "/*"
-		}
+		p.glob = git.Glob(strings.TrimPrefix(line, "/"))
 		if doublestar.ValidatePattern(p.glob) {
 			patterns = append(patterns, p)
 		}
