@@ -140,7 +140,14 @@ func (g *Gateway) checkPush(rules *Rules, t endpoint.Target, request inspect.Req
 	if err != nil {
 		return g.refuse(unreadable.deny("git.push: "+err.Error(), ""))
 	}
-	decide := func(command gitpush.Command) Decision { return rules.decidePush(t, repository, command) }
+	merging := push.MergingOption()
+	decide := func(command gitpush.Command) Decision {
+		d := rules.decidePush(t, repository, command)
+		if d.Allowed && merging != "" {
+			return d.deny("git.push: the option "+merging+" would have the server move another branch", "")
+		}
+		return d
+	}
 	for _, command := range push.Commands {
 		if d := decide(command); !d.Allowed {
 			g.record(d)
@@ -157,8 +164,11 @@ func (g *Gateway) checkPush(rules *Rules, t endpoint.Target, request inspect.Req
 // refusePush rejects every ref of a push, because of the one that denial is about.
 func refusePush(push *gitpush.Push, denial Decision, decide func(gitpush.Command) Decision) error {
 	refused := refusal{denial}
+	merges := push.MergingOption() != ""
 	report := push.Refusal("carrel: blocked push "+textutil.Escape(refused.Error()), func(c gitpush.Command) string {
 		switch {
+		case merges:
+			return "carrel: git.push allows no option that merges"
 		case decide(c).Allowed:
 			return "carrel: another ref of this push is refused"
 		case c.Deletes:

@@ -72,6 +72,8 @@ func TestPushesGoOnlyToListedBranches(t *testing.T) {
 	s.inClone(flags, to+"agent/alice/second HEAD:refs/heads/agent/bob/x").want(1, "").
 		says("agent/alice/second (carrel: another ref of this push is refused)")
 	s.inClone(flags, "git tag agent/alice/v1 && git push -q --tags").want(1, "").says("not in git.push")
+	const merge = to + "agent/alice/merged -o mr.create -o mr.auto_merge"
+	s.inClone(flags, merge).want(1, "").says("the option auto_merge would have the server move another branch")
 	s.inClone(flags, "git push -q origin :agent/alice/fix/login").want(1, "").says("allows no deletion")
 	s.inClone(flags, "git push -q "+s.url("/other.git")+" HEAD:refs/heads/agent/alice/x").want(128, "").
 		says("remote: ", "the repository is not in git.push")
@@ -83,7 +85,8 @@ func TestPushesGoOnlyToListedBranches(t *testing.T) {
 	// The controls: fetching is free, and so is pushing without the key.
 	s.inClone(flags, "git ls-remote "+s.url("/other.git")).want(0, "")
 	s.inClone(s.with("{}"), to+"main :agent/alice/fix/login").succeeds()
-	s.hasRefs("app.git", "main")
+	s.inClone(s.with("{}"), merge).succeeds()
+	s.hasRefs("app.git", "agent/alice/merged", "main")
 
 	explain := func(repository, branch string) result {
 		return w.carrel(append(append([]string{"explain"}, s.forAlice()...), "push", repository, branch)...)

@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// MaxSize bounds all that comes before the pack. It is enough for about 2,000 refs.
+// MaxSize bounds the commands, and the options too. It is enough for about 2,000 refs.
 const MaxSize = 256 << 10
 
 const (
@@ -36,11 +36,13 @@ type Command struct {
 // Push is what a client asks of git-receive-pack.
 type Push struct {
 	// Commands is empty for the probe that git sends before a large push.
-	Commands     []Command
+	Commands []Command
+	// Options are those of git push -o.
+	Options      []string
 	capabilities []string
 }
 
-// Parse reads up to the end of the commands, and nothing of the pack.
+// Parse reads up to the end of the commands and their options, and nothing of the pack.
 func Parse(body io.Reader) (*Push, error) {
 	lines, err := readPackets(body)
 	if err != nil {
@@ -75,7 +77,27 @@ func Parse(body io.Reader) (*Push, error) {
 		}
 		push.Commands = append(push.Commands, command)
 	}
+	// git also takes "push-options=x" for this capability.
+	if strings.Contains(capabilities, "push-options") {
+		push.Options, err = readPackets(body)
+		if err != nil {
+			return nil, err
+		}
+	}
 	return push, nil
+}
+
+// MergingOption returns the name of an option that has a server merge the push into another branch, or "".
+// The first two are GitLab's, which takes several spellings of the words before them. The last is Gerrit's.
+func (p *Push) MergingOption() string {
+	for _, option := range p.Options {
+		name, _, _ := strings.Cut(strings.ToLower(option), "=")
+		name = strings.TrimSpace(name[strings.LastIndexByte(name, '.')+1:])
+		if name == "auto_merge" || name == "merge_when_pipeline_succeeds" || name == "submit" {
+			return name
+		}
+	}
+	return ""
 }
 
 // readPackets returns the payload of each pkt-line up to the first flush packet.

@@ -37,10 +37,12 @@ func examples() map[string]string {
 	a, b := create("refs/heads/a"), create("refs/heads/b")
 	return map[string]string{
 		flushPacket: "[]",
-		packets(a+"\x00 report-status", b) + "PACK": "[{refs/heads/a false} {refs/heads/b false}]",
-		packets("shallow "+id+"\n", a+"\n"):         "[{refs/heads/a false}]",
-		packets(id + " " + zero + " refs/heads/a"):  "[{refs/heads/a true}]",
-		signed("\n", a+"\n", begin, "\n", certEnd):  "[{refs/heads/a false}]",
+		packets(a+"\x00 push-options") + packets("ci.skip"): "[{refs/heads/a false}]",
+		packets(a+"\x00 push-options") + "PACK":             refused,
+		packets(a+"\x00 report-status", b) + "PACK":         "[{refs/heads/a false} {refs/heads/b false}]",
+		packets("shallow "+id+"\n", a+"\n"):                 "[{refs/heads/a false}]",
+		packets(id + " " + zero + " refs/heads/a"):          "[{refs/heads/a true}]",
+		signed("\n", a+"\n", begin, "\n", certEnd):          "[{refs/heads/a false}]",
 		"":                       refused,
 		flushPacket + packets(a): refused,
 		strings.TrimSuffix(packets(a), flushPacket):    refused,
@@ -73,6 +75,18 @@ func TestParse(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%.300q gives %s, want %s", body, got, want)
+		}
+	}
+}
+
+func TestOptionsThatMerge(t *testing.T) {
+	for option, want := range map[string]string{
+		"merge_request.auto_merge": "auto_merge", ".mr. auto_merge =1\n": "auto_merge", "submit": "submit",
+		"mr.merge_when_pipeline_succeeds": "merge_when_pipeline_succeeds", "mr.create": "", "mr.title=a.submit": "",
+	} {
+		push, err := Parse(strings.NewReader(packets(create("refs/heads/a")+"\x00push-options=x") + packets("a", option)))
+		if err != nil || push.MergingOption() != want {
+			t.Errorf("%q gives %+v, %v", option, push, err)
 		}
 	}
 }
