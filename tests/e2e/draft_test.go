@@ -259,6 +259,24 @@ func TestApplyHoldsBackProtectedNames(t *testing.T) {
 		"new\nx\nx\nx\n")
 }
 
+func TestApplyHoldsBackAGitFolderByAnotherName(t *testing.T) {
+	w := gitWorld(t)
+	w.sh("git init -q --bare old.git; mkdir half; git rev-parse HEAD >half/HEAD")
+	d := w.draft()
+	d.sh(`for folder in new linked half old.git; do
+			mkdir -p $folder/objects $folder/refs; touch $folder/objects/keep $folder/refs/keep
+			git config -f $folder/config core.repositoryformatversion 0
+			git config -f $folder/config alias.planted '!echo ran'
+		done
+		echo ref: refs/heads/main >new/HEAD; ln -s refs/heads/main linked/HEAD; echo a heading >HEAD`)
+	d.carrel("apply").succeeds().
+		says("held back new/HEAD", "held back linked/HEAD", "held back half/objects", "held back old.git/config")
+	const try = "cat HEAD; for folder in new linked half old.git; do git -C $folder planted 2>/dev/null || echo no; done"
+	w.prints(try, "a heading\nno\nno\nno\nno\n")
+	d.carrel("apply", "--protected").succeeds()
+	w.prints(try, "a heading\nran\nran\nran\nran\n")
+}
+
 func TestDeniedPathsAreAbsentInADraftAndNeverApplied(t *testing.T) {
 	w := newWorld(t)
 	w.sh("mkdir conf keys; echo secret | tee .env conf/a.pem keys/key >/dev/null; echo plain >conf/plain")

@@ -145,7 +145,11 @@ func (r *Review) take(changes []*change) error {
 			return fmt.Errorf("cannot copy %s: %w", c.path, err)
 		}
 		it.result, it.content = it.draft, it.own
-		it.protected = protection.covers(it.path, it.draft.Kind == tree.Link || it.host.Kind == tree.Link)
+		if it.hostChanged {
+			r.merge(it)
+		}
+		isLink := it.draft.Kind == tree.Link || it.host.Kind == tree.Link
+		it.protected = protection.covers(it.path, isLink) || r.isHead(it)
 		for above := tree.Parent(it.path); above != "" && !it.protected; above = tree.Parent(above) {
 			covered, known := protected[above]
 			it.protected = covered || !known && protection.covers(above, false)
@@ -154,9 +158,6 @@ func (r *Review) take(changes []*change) error {
 			}
 		}
 		protected[it.path] = it.protected
-		if it.hostChanged {
-			r.merge(it)
-		}
 		r.items = append(r.items, it)
 	}
 	return nil

@@ -74,6 +74,7 @@ func (d denials) covers(path string, isLink bool) bool {
 type protection struct {
 	// names count at any depth. paths are where the host's own links and git settings lead.
 	names, paths pathSet
+	gitFolders   gitFolders
 }
 
 func (d *Draft) protection() (protection, error) {
@@ -84,7 +85,7 @@ func (d *Draft) protection() (protection, error) {
 			relative = append(relative, path[len(d.Folder)+1:])
 		}
 	}
-	return protection{newPathSet(mount.ProtectedNames()), newPathSet(relative)}, err
+	return protection{newPathSet(mount.ProtectedNames()), newPathSet(relative), newGitFolders(d.Folder)}, err
 }
 
 // covers is about path itself. The caller knows whether a folder above it is covered.
@@ -95,5 +96,5 @@ func (p protection) covers(path string, isLink bool) bool {
 			return true
 		}
 	}
-	return p.paths.covers(path, isLink)
+	return p.paths.covers(path, isLink) || p.gitFolders.covers(path)
 }

@@ -50,6 +50,17 @@ func IsValidHead(text string) bool {
 	return len(text) >= shortestHash && strings.Trim(text[:shortestHash], "0123456789abcdefABCDEF") == ""
 }
 
+// IsHead reports whether git accepts the file or symlink at a path as the HEAD of a repository.
+func IsHead(path string) bool {
+	if target, err := os.Readlink(path); err == nil {
+		return IsValidHeadLink(target)
+	}
+	return IsValidHead(Text(path))
+}
+
+// IsValidHeadLink is IsValidHead for the target of a symlink, which HEAD once was.
+func IsValidHeadLink(target string) bool { return strings.HasPrefix(target, "refs/") }
+
 // FolderOf returns the git folder of a working tree: its .git, or what that file points to.
 func FolderOf(worktree string) string {
 	dotGit := Join(worktree, PointerName)
