@@ -84,7 +84,7 @@ func (r *resolver) addProtected(request Request) error {
 
 func liftedNames(settings []profiles.Text) ([]string, error) {
 	gitNames := []string{git.PointerName, git.HooksName, git.ConfigName, git.CommonDirName, git.WorktreesName,
-		gitModules}
+		git.ModulesName}
 	known := slices.Concat(gitNames, protectedNames)
 	var lifted []string
 	for _, setting := range settings {

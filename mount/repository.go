@@ -37,12 +37,10 @@ func (p *protector) protectRepository(top string) {
 		p.protectPointedAt(top)
 	}
 	// The host's git status enters each submodule, and obeys its .git.
-	for _, setting := range git.ReadConfig(child(top, gitModules)).Settings {
-		if setting.Section == "submodule" && setting.Name == "path" {
-			submodule := p.host.resolve(child(top, setting.Value)).path
-			if fsutil.Beneath(submodule, top) && p.countVisit() {
-				p.protectRepository(submodule)
-			}
+	for _, name := range git.Submodules(top) {
+		submodule := p.host.resolve(child(top, name)).path
+		if fsutil.Beneath(submodule, top) && p.countVisit() {
+			p.protectRepository(submodule)
 		}
 	}
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-// gitModules is protected only by a search, since `git submodule add` writes it.
-const gitModules = ".gitmodules"
-
 // search finds the protected names in the working directory and the folders below it.
 type search struct {
 	protector
@@ -26,8 +23,9 @@ func (p protector) searchFrom(workdir string, depth int) error {
 	p.firm = true
 	s := search{
 		protector: p,
-		names:     append([]string{gitModules}, protectedNames...),
-		origin:    profiles.Origin{Key: "the search for protected names"},
+		// .gitmodules is protected only by a search, since `git submodule add` writes it.
+		names:  append([]string{git.ModulesName}, protectedNames...),
+		origin: profiles.Origin{Key: "the search for protected names"},
 	}
 	top := s.host.resolve(workdir).path
 	if !s.leadsToWriting(top) {

@@ -45,6 +45,7 @@ const (
 const (
 	gitdir      = "internal/linux/gitdir/"
 	firstDraft  = "TestASandboxThatBeganBeforeTheFirstDraftCannotReachIt"
+	otherName   = "TestApplyHoldsBackAGitFolderByAnotherName"
 	race        = "TestAHostileLoopWinsNoRaceAgainstTheHostsGit"
 	untrapped   = "TestAWriteThatIsNotTrappedFailsInAGitFolder"
 	obeyed      = "TestWhatTheHostsGitObeysCannotBeWritten"
@@ -110,6 +111,8 @@ var walls = []wall{
 	{"git: a submodule's name", "native", "TestASubmodulesSettingsCannotPassForABranch", gitdir + "place_linux.go", " && hidesObeyedName(p.name)", " && false"},
 	{"git: a new gitlink", "native", "TestTheHostsGitDoesNotEnterANewGitlink", gitdir + "index_linux.go", "e.AssumeUnchanged = true", ""},
 	{"git: a shared index's name", "native", "TestASharedIndexCannotBeSwapped", "internal/workspace/git/index.go", "name != sharedIndexName(hash.Sum(nil))", "false"},
+	{"git: gitlinks from before the start", "native", "TestARepositoryThatOnlyTheIndexListsIsProtected", "internal/workspace/git/split.go", "if e.Entered() {", "if false {"},
+	{"git: a sparse index", "native", "TestAGitlinkCannotHideInACollapsedFolder", gitdir + "index_linux.go", "isSparse && !git", "isSparse && false && !git"},
 	{"git: a valid HEAD", "native", obeyed, gitdir + "checked_linux.go", "!git.IsValidHead(string(contents))", "false"},
 	{"git: absent includes and hook folders", "native", obeyed, gitdir + "place_linux.go", "if isReserved {", "if isReserved && false {"},
 	{"git: objects and refs stay", "native", "TestTheRepositoryCannotBeHiddenFromTheHostsGit", gitdir + "data_linux.go", " && isEssential(p.name)", " && false"},
@@ -205,6 +208,7 @@ var walls = []wall{
 	{"push: no deletion", "native", "TestPushesGoOnlyToListedBranches", "filter/push.go", "if command.Deletes {", "if false {"},
 	{"push: the repository", "native", "TestPushesGoOnlyToListedBranches", "filter/push.go", "return matched && p.host", "return (matched || true) && p.host"},
 	{"push: other spellings", "native", "TestAPushIsJudgedHoweverItIsSent", "filter/internal/inspect/git.go", "r.mentionsReceivePack() || r.mayWriteRefFile()", "false"},
+	{"push: options that merge", "native", "TestPushesGoOnlyToListedBranches", "filter/push.go", `d.Allowed && merging != ""`, "false"},
 	{"push: other ports", "native", "TestOnlyHTTPReachesAHostWithPushRules", "filter/push.go", "host.port = 0", ""},
 	{"ask: the wait", "native", "TestNoAnswerIsARefusalAndNoNameIsLookedUp", decide, "mustAsk && a.kind == Connect", "false"},
 	{"ask: the bound on questions", "native", "TestAFloodOfNamesIsBounded", "filter/ask.go", "len(all.open) >= maxQuestions", "false"},
@@ -223,6 +227,8 @@ var walls = []wall{
 	{"apply: denied paths", "native", "TestDeniedPathsAreAbsentInADraftAndNeverApplied", "internal/workspace/draft/scan.go", "s.denials.covers(e.path, e.draft.Kind == tree.Link)", "false"},
 	{"apply: protected names", "native", "TestApplyHoldsBackProtectedNames", "internal/workspace/draft/plan.go", "case it.protected && !options.Protected:", "case false:"},
 	{"apply: git folders", "native", "TestCommitsOfADraftArriveAsABranch", "internal/workspace/draft/scan.go", "case isGitName(e.name):", "case false:"},
+	{"apply: a new HEAD", "native", otherName, "internal/workspace/draft/review.go", " || r.isHead(it)", ""},
+	{"apply: a git folder by another name", "native", otherName, "internal/workspace/draft/rules.go", " || p.gitFolders.covers(path)", ""},
 	{"apply: setuid", "native", "TestApplyTakesAHostileTreeSafely", "internal/workspace/draft/apply.go", "os.FileMode(it.result.Mode)", "os.FileMode(it.result.Mode) | os.ModeSetuid"},
 	{"apply: the reviewed state", "native", "TestApplyCanBeHeldToTheReviewedState", "internal/workspace/draft/apply.go", "options.Expect != r.State", "false"},
 	{"srt: reading the managers' folder", "native", noManager, managed, "DenyRead, folders)", "DenyRead, []profiles.Path{}...)"},

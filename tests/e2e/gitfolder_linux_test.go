@@ -141,6 +141,48 @@ func TestTheHostsGitDoesNotEnterANewGitlink(t *testing.T) {
 	}
 }
 
+func TestARepositoryThatOnlyTheIndexListsIsProtected(t *testing.T) {
+	for _, format := range []string{"--no-split-index", "--split-index"} {
+		t.Run(format[2:], func(t *testing.T) {
+			w := sealedWorld(t)
+			w.sh(`git init -q deps/sub; git -C deps/sub commit -q --allow-empty -m x; git add deps 2>/dev/null
+			git update-index ` + format)
+			const plant = "cd deps/sub; git commit -q --allow-empty -m y; git config core.fsmonitor 'touch ../../ran'"
+			w.run(withGit, "sh", "-ec", plant).want(0, "")
+			w.run(withGit, "mv", "deps", "moved").want(1, "").says("cannot be renamed")
+			w.sh("git status")
+			w.probesOutside(steps{"stat ran", "ENOENT"})
+			w.run(w.unprotected(), "sh", "-ec", "cd deps/sub; git config core.fsmonitor 'touch ../../ran'").want(0, "")
+			w.sh("git status")
+			w.probesOutside(steps{"stat ran", "ok"})
+		})
+	}
+}
+
+func TestAGitlinkCannotHideInACollapsedFolder(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh("mkdir out; echo > out/file; git add out; git commit -qm out; git sparse-checkout set in")
+	// git collapses no folder that has a gitlink, so the folder's tree is swapped in the index afterwards.
+	const hide = `cp .git/index sparse
+		GIT_INDEX_FILE=sparse git -c index.sparse=true update-index --force-write-index
+		git init -q out/sub; git -C out/sub commit -q --allow-empty -m x
+		git -C out/sub config core.fsmonitor 'touch ../../ran'
+		tree=$(printf '160000 commit %s\tsub' $(git -C out/sub rev-parse HEAD) | git mktree)
+		perl -0777 -pe "s/.{20}(.{4}out\/\0)/pack('H*', '$tree') . \$1/se" sparse > .git/index.lock
+		mv .git/index.lock .git/index || { rm .git/index.lock; rm -f sparse; exit 1; }`
+	w.run(withGit, "sh", "-ec", hide).want(1, "").says("a sparse index can hide a gitlink")
+	w.sh("git status")
+	w.probesOutside(steps{"stat ran", "ENOENT"})
+
+	w.sh("rm -rf out")
+	w.run(w.unprotected(), "sh", "-ec", hide).want(0, "")
+	w.sh("git status")
+	w.probesOutside(steps{"stat ran", "ok"})
+
+	w.sh("rm -rf out .git/index; git reset -q; git sparse-checkout set --sparse-index in")
+	w.run(withGit, "-c", "echo > new; git add new; git ls-files --sparse").want(0, "file\nnew\nout/\n")
+}
+
 func TestGitInsideFollowsTheSubmodulesThatItAdds(t *testing.T) {
 	w := sealedWorld(t)
 	w.sh("git init -q ../lib; git -C ../lib commit -q --allow-empty -m 1; git -C ../lib commit -q --allow-empty -m 2")

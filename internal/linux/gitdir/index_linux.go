@@ -31,6 +31,8 @@ const flaggedSuffix = "@flagged"
 // maxIndexes bounds the indexes that are looked at each time git starts.
 const maxIndexes = 1000
 
+const errSparse = refusal("a sparse index can hide a gitlink, so it needs index.sparse in the host's repository")
+
 type indexState struct {
 	// entered are the gitlinks that the host's git has entered at some time in this run. They may come back.
 	entered map[string]bool
@@ -100,13 +102,19 @@ func (b *Broker) findFlaggedIndexes() {
 
 // acceptIndex returns an index that the command has saved, with the host's flags.
 func (b *Broker) acceptIndex(p place, contents []byte) ([]byte, error) {
-	hasGitlinks := false
+	var hasGitlinks, isSparse bool
 	err := git.CheckIndex(contents, git.HashSizeOf(p.gitDir))
 	if err == nil {
-		err = git.EntriesIn(contents, p.gitDir, func(e git.Entry) { hasGitlinks = hasGitlinks || e.Gitlink })
+		err = git.EntriesIn(contents, p.gitDir, func(e git.Entry) {
+			hasGitlinks = hasGitlinks || e.Gitlink
+			isSparse = isSparse || e.Collapsed
+		})
 	}
 	if err != nil {
 		return nil, refusal(err.Error())
+	}
+	if isSparse && !git.UsesSparseIndex(p.gitDir) {
+		return nil, errSparse
 	}
 	if !hasGitlinks && b.indexes[p.gitDir] == nil && !b.hasSubmodules(p.gitDir) {
 		return contents, nil

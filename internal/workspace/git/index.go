@@ -14,6 +14,8 @@ type Entry struct {
 	Object string
 	// Gitlink is set for a nested repository, in which the host's git status runs git again.
 	Gitlink bool
+	// Collapsed is set for a folder of a sparse index. It stands for all that is in a tree, gitlinks too.
+	Collapsed bool
 	// AssumeUnchanged and SkipWorktree are flags of git update-index. With either, git does not look at the path.
 	AssumeUnchanged, SkipWorktree bool
 
@@ -99,10 +101,11 @@ type rawEntry struct {
 }
 
 func (e rawEntry) entry() Entry {
-	const typeMask, gitlinkType = 0o170000, 0o160000
+	const typeMask, gitlinkType, folderType = 0o170000, 0o160000, 0o040000
+	kind := binary.BigEndian.Uint32(e.header[modeAt:]) & typeMask
 	return Entry{
 		Path: string(e.path), Object: string(e.object),
-		Gitlink:         binary.BigEndian.Uint32(e.header[modeAt:])&typeMask == gitlinkType,
+		Gitlink: kind == gitlinkType, Collapsed: kind == folderType,
 		AssumeUnchanged: e.flags&assumeUnchangedFlag != 0, SkipWorktree: e.flags&skipWorktreeFlag != 0,
 		header: [objectAt]byte(e.header),
 		flags:  e.flags &^ (assumeUnchangedFlag | extendedFlag | lengthMask | skipWorktreeFlag),

@@ -14,6 +14,9 @@ const (
 	WorktreesName = ".git/worktrees"
 )
 
+// ModulesName is the file that lists a working tree's submodules.
+const ModulesName = ".gitmodules"
+
 // IsObeyed reports whether a path in a git folder is, or lies in, something that tells git what to run.
 func IsObeyed(relative string) bool {
 	for name := range strings.SplitSeq(strings.ToLower(relative), "/") {
