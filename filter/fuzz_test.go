@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 	"sync"
 	"testing"
@@ -16,8 +17,11 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
+	"github.com/carrel-sandbox/carrel/filter/internal/gitpush"
 	"github.com/carrel-sandbox/carrel/filter/internal/sniff"
+	"github.com/carrel-sandbox/carrel/filter/internal/socks"
 	"github.com/carrel-sandbox/carrel/filter/internal/stream"
+	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 // script is a connection that says fixed bytes, a few at a time, and keeps what it is told.
@@ -84,6 +88,38 @@ func FuzzSOCKS(f *testing.F) {
 	f.Add([]byte("\x05\x01\x00\x05\x01\x00\x01\x7f\x00\x00\x01\x00\x50"), uint8(9))
 	f.Fuzz(func(t *testing.T, request []byte, chunk uint8) {
 		fakeGateway(t, nil).serveSOCKS(stream.New(saying(request, chunk)))
+	})
+}
+
+func FuzzUpstreamSOCKS(f *testing.F) {
+	f.Add([]byte("\x05\x02\x01\x00\x05\x00\x00\x03\x01a\x00\x50"), uint8(0))
+	f.Fuzz(func(t *testing.T, replies []byte, chunk uint8) {
+		proxy := saying(replies, chunk)
+		_ = socks.Connect(stream.New(proxy), endpoint.Named("ok.test").WithPort(80), url.UserPassword("me", "password"))
+		if strings.Contains(proxy.heard.String(), "password") && !bytes.HasPrefix(replies, []byte("\x05\x02")) {
+			t.Errorf("%q gets the password without asking for it", replies)
+		}
+	})
+}
+
+// An entry of git.push without a wildcard lets no other repository or branch through.
+func FuzzPushRule(f *testing.F) {
+	f.Add("a.test:443/acme/app.git", "agent/a", "/acme/app", "refs/heads/agent/a")
+	f.Add("[::1]/a", "refs/tags/v]", "/a/", "refs/tags/v")
+	f.Fuzz(func(t *testing.T, repository, branch, otherPath, otherRef string) {
+		noVariables := func(string) string { return "" }
+		entry, repositoryErr := parseRepository(profiles.Text{Value: repository}, noVariables)
+		listed, branchErr := parseBranch(profiles.Text{Value: branch}, noVariables)
+		if repositoryErr != nil || branchErr != nil || strings.Contains(repository+branch, "*") {
+			return
+		}
+		if entry.matches(endpoint.Named("a.test").WithPort(443), otherPath) && repositoryName(otherPath) != entry.repository {
+			t.Errorf("%q matches %q", repository, otherPath)
+		}
+		ref := fullRef(listed.Value)
+		if gitpush.IsRef(otherRef) && matchesRef(ref, otherRef) != (ref == otherRef) {
+			t.Errorf("%q is judged wrongly by %q", otherRef, branch)
+		}
 	})
 }
 

@@ -95,6 +95,7 @@ func FuzzProfile(f *testing.F) {
 	f.Add("name: a\nfilesystem: {read: [~, {path: b, optional: true}]}\nnetwork: {hosts: {a: b}}")
 	f.Add(`{"env": {"set": {"A": 1.0}}, "weak": false}`)
 	f.Add("a: &a [*a]")
+	f.Add("git: {push: {a/b: [c]}, config: {a.b: c}}\nnetwork: {ask: [a], ask_timeout: 1s}\nfilesystem: {draft: [.]}")
 	f.Fuzz(func(t *testing.T, text string) {
 		at := Origin{File: "p.yaml"}
 		root, err := parse([]byte(text), at)

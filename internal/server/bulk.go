@@ -2,16 +2,18 @@ package server
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"slices"
+	"sync"
 )
 
 // encoding/json would go over a file's bytes four times, at a tenth of the speed
 // of the pipe. So a large "data" is cut out of a request, or spliced into a response.
 
-// dataMarker stands where the data was. It is valid base64.
-const dataMarker = "carrelDataWasCut"
+// dataMarker stands where the data was. It is valid base64, and no client can know it.
+var dataMarker = sync.OnceValue(func() string { return rand.Text()[:24] })
 
 // cutData returns a message with the marker in place of its first large "data", and that data.
 func cutData(message []byte) (rest, data []byte, found bool) {
@@ -27,17 +29,17 @@ func cutData(message []byte) (rest, data []byte, found bool) {
 	}
 	// An escape in the string is no base64, and is left to encoding/json.
 	data, err := base64.StdEncoding.AppendDecode(nil, encoded)
-	head := message[:len(message)-len(after)]
-	if err != nil || bytes.Contains(head, []byte(dataMarker)) || bytes.Contains(tail, []byte(dataMarker)) {
+	if err != nil {
 		return nil, nil, false
 	}
-	return slices.Concat(head, []byte(dataMarker+`"`), tail), data, true
+	head := message[:len(message)-len(after)]
+	return slices.Concat(head, []byte(dataMarker()+`"`), tail), data, true
 }
 
 // hasDataMarker tells whether what cutData took was the parameter "data", and not some key within another.
 func hasDataMarker(params json.RawMessage) bool {
 	var found struct{ Data string }
-	return json.Unmarshal(params, &found) == nil && found.Data == dataMarker
+	return json.Unmarshal(params, &found) == nil && found.Data == dataMarker()
 }
 
 // bulkResult is a result whose "data" may be large. The other keys are in rest, of which there is at least one.
