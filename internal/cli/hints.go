@@ -36,10 +36,9 @@ func report(result sandbox.Result) {
 func hintAtAgent(cmd *sandbox.Cmd) {
 	const variable = "SSH_AUTH_SOCK"
 	socket := os.Getenv(variable)
-	usesAgent := func(word string) bool {
-		return slices.Contains([]string{"ssh", "ssh-add", "scp", "sftp"}, path.Base(word))
-	}
-	if socket == "" || !slices.ContainsFunc(strings.Fields(strings.Join(cmd.Args, " ")), usesAgent) {
+	// Only the program counts. A word among its arguments would be a guess.
+	usesAgent := slices.Contains([]string{"ssh", "ssh-add", "scp", "sftp"}, path.Base(cmd.Args[0]))
+	if socket == "" || !usesAgent {
 		return
 	}
 	inside, err := environ.Select(cmd.Profile.Env, map[string]string{variable: socket})

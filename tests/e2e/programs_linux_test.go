@@ -110,6 +110,7 @@ func TestAHiddenSocketIsNamed(t *testing.T) {
 	sshAdd := program(t, "ssh-add")
 	w.env = append(w.env, "SSH_AUTH_SOCK="+hidden)
 	w.run(nil, sshAdd, "-l").want(2, "").says("add SSH_AUTH_SOCK to env.pass")
+	w.run(nil, "false", "ssh").want(1, "").saysNothing()
 	said := w.run([]string{"--env", "SSH_AUTH_SOCK"}, sshAdd, "-l").says("network.unix_sockets").stderr
 	if strings.Contains(said, "env.pass") {
 		t.Error("the variable was passed, and carrel says", said)
