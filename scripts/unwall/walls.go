@@ -54,7 +54,7 @@ const (
 )
 
 const (
-	managed   = "internal/tools/srt/managed.go"
+	srtJob    = "internal/tools/srt/job.go"
 	noManager = "TestAWrappedCommandReachesNoManagersFolder"
 )
 
@@ -231,8 +231,8 @@ var walls = []wall{
 	{"apply: a git folder by another name", "native", otherName, "internal/workspace/draft/rules.go", " || p.gitFolders.covers(path)", ""},
 	{"apply: setuid", "native", "TestApplyTakesAHostileTreeSafely", "internal/workspace/draft/apply.go", "os.FileMode(it.result.Mode)", "os.FileMode(it.result.Mode) | os.ModeSetuid"},
 	{"apply: the reviewed state", "native", "TestApplyCanBeHeldToTheReviewedState", "internal/workspace/draft/apply.go", "options.Expect != r.State", "false"},
-	{"srt: reading the managers' folder", "native", noManager, managed, "DenyRead, folders)", "DenyRead, []profiles.Path{}...)"},
-	{"srt: writing the managers' folder", "native-weak", noManager, managed, "DenyWrite, folders)", "DenyWrite, []profiles.Path{}...)"},
+	{"srt: reading the managers' folder", "native", noManager, srtJob, "DenyRead, folders)", "DenyRead, []profiles.Path{}...)"},
+	{"srt: writing the managers' folder", "native-weak", noManager, srtJob, "DenyWrite, folders)", "DenyWrite, []profiles.Path{}...)"},
 
 	{"toolchains: Homebrew's links", "native", "TestAHomebrewProgramFindsItsLibraryAndNoMore", "mount/homebrew.go", "found.path == part ||", "true ||"},
 	{"managed settings: locked lists", "native", "TestManagedSettingsOutrankAProjects", "internal/tools/srt/managed.go", "return isSet && !lock.isOff()", "return isSet && lock.isOff()"},
