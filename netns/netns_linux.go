@@ -13,6 +13,9 @@ import (
 
 // Namespace is a network namespace that other processes live in.
 type Namespace struct {
+	// Send, if set, writes a request to a netlink socket in this process's stead, after the kernel has refused that.
+	Send func(fd int, request []byte) error
+
 	socket func(domain, kind int) (int, error)
 }
 

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 )
 
 // loopbackIndex is the same in every namespace.
@@ -18,13 +21,9 @@ const loopbackIndex = 1
 // every address in that prefix then counts as local.
 func (n *Namespace) Up(address netip.Prefix) error {
 	link := unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP}
-	addr := unix.IfAddrmsg{Family: family(address), Prefixlen: uint8(address.Bits()), Index: loopbackIndex}
 	router := n.NewRouter()
 	defer router.Close()
-	err := router.request(
-		message(unix.RTM_SETLINK, bytesOf(&link)),
-		message(unix.RTM_NEWADDR, bytesOf(&addr), attribute(unix.IFA_LOCAL, address.Addr().AsSlice())),
-	)
+	err := router.request(message(unix.RTM_SETLINK, bytesOf(&link)), addressMessage(address))
 	if err != nil {
 		return fmt.Errorf("cannot start the loopback device inside: %w", err)
 	}
@@ -61,13 +60,23 @@ func (r *Router) Route(prefix netip.Prefix) error {
 		Family: family(prefix), Dst_len: uint8(prefix.Bits()),
 		Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
 	}
-	err := r.request(message(unix.RTM_NEWROUTE, bytesOf(&route),
+	request := message(unix.RTM_NEWROUTE, bytesOf(&route),
 		attribute(unix.RTA_DST, prefix.Addr().AsSlice()),
-		attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex))))
+		attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex)))
+	if gvisor.IsKernel() {
+		// It has no local routes. On its loopback, all of an address's prefix is local.
+		request = addressMessage(prefix)
+	}
+	err := r.request(request)
 	if err != nil && !errors.Is(err, unix.EEXIST) {
 		return fmt.Errorf("cannot route %s inside: %w", prefix, err)
 	}
 	return nil
+}
+
+func addressMessage(address netip.Prefix) []byte {
+	header := unix.IfAddrmsg{Family: family(address), Prefixlen: uint8(address.Bits()), Index: loopbackIndex}
+	return message(unix.RTM_NEWADDR, bytesOf(&header), attribute(unix.IFA_LOCAL, address.Addr().AsSlice()))
 }
 
 func family(prefix netip.Prefix) uint8 {
@@ -85,20 +94,35 @@ func (r *Router) request(messages ...[]byte) error {
 		}
 		r.fd = fd
 	}
-	var reply [256]byte
 	for _, m := range messages {
-		// With the kernel named as the destination, it checks the sender's
-		// capabilities alone and not also those of the socket's maker.
-		if err := unix.Sendto(r.fd, m, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
+		err := r.exchange(sendToKernel, m)
+		if errors.Is(err, os.ErrPermission) && r.namespace.Send != nil {
+			err = r.exchange(r.namespace.Send, m)
+		}
+		if err != nil {
 			return err
 		}
-		// The kernel has answered by the time that sendto returns.
-		if _, err := unix.Read(r.fd, reply[:]); err != nil {
-			return err
-		}
-		if code := int32(binary.NativeEndian.Uint32(reply[unix.SizeofNlMsghdr:])); code != 0 {
-			return unix.Errno(-code)
-		}
+	}
+	return nil
+}
+
+// sendToKernel names the destination, so that the kernel checks the sender's
+// capabilities alone and not also those of the socket's maker.
+func sendToKernel(fd int, request []byte) error {
+	return unix.Sendto(fd, request, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK})
+}
+
+func (r *Router) exchange(send func(int, []byte) error, request []byte) error {
+	if err := send(r.fd, request); err != nil {
+		return err
+	}
+	// The kernel has answered by the time that the request is sent.
+	var reply [256]byte
+	if _, err := unix.Read(r.fd, reply[:]); err != nil {
+		return err
+	}
+	if code := int32(binary.NativeEndian.Uint32(reply[unix.SizeofNlMsghdr:])); code != 0 {
+		return unix.Errno(-code)
 	}
 	return nil
 }
@@ -109,7 +133,10 @@ func message(kind uint16, parts ...[]byte) []byte {
 	header := unix.NlMsghdr{
 		Len:   uint32(unix.SizeofNlMsghdr + len(body)),
 		Type:  kind,
-		Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK | unix.NLM_F_CREATE,
+		Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK,
+	}
+	if kind != unix.RTM_SETLINK { // gVisor refuses the flag there
+		header.Flags |= unix.NLM_F_CREATE
 	}
 	return slices.Concat(bytesOf(&header), body)
 }

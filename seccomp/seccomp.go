@@ -32,6 +32,8 @@ const (
 	Shared Filter = "shared"
 	// NoUnixSockets joins Namespaces where nothing else keeps the host's sockets closed.
 	NoUnixSockets Filter = "no-unix-sockets"
+	// GVisor joins Namespaces in that kernel.
+	GVisor Filter = "gvisor"
 
 	// The rest are installed with a listener, of which a process can have only one.
 

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 	"github.com/carrel-sandbox/carrel/internal/linux/hostcheck"
 	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
@@ -20,6 +21,7 @@ import (
 type diagnosis struct {
 	Kernel      string `json:"kernel"`
 	LandlockABI int    `json:"landlock_abi"`
+	GVisor      bool   `json:"gvisor"`
 	// Auto and AutoWeak name the backend that a run would get without and with weak, if any.
 	Auto            string             `json:"auto"`
 	AutoWeak        string             `json:"auto_weak"`
@@ -83,6 +85,7 @@ func diagnose(binary string, supports []sandbox.Support) diagnosis {
 	d := diagnosis{
 		Kernel:      unix.ByteSliceToString(system.Sysname[:]) + " " + unix.ByteSliceToString(system.Release[:]),
 		LandlockABI: int(landlock.Version()),
+		GVisor:      gvisor.IsKernel(),
 	}
 	for _, support := range supports {
 		d.Backends = append(d.Backends, diagnoseBackend(support))
@@ -137,7 +140,11 @@ func (b backendDiagnosis) details() []string {
 
 func (d diagnosis) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%s, Landlock ABI %d\n\n", d.Kernel, d.LandlockABI)
+	kernel := d.Kernel
+	if d.GVisor {
+		kernel = "gVisor, as " + kernel
+	}
+	fmt.Fprintf(&out, "%s, Landlock ABI %d\n\n", kernel, d.LandlockABI)
 	for _, b := range d.Backends {
 		title := b.Name
 		if b.Weak {

@@ -22,17 +22,21 @@ import (
 const FileCallID = 1 << 47
 
 // runConfined runs the calls that add makes, with a command's rights to files.
-func (s *Sandbox) runConfined(add func(*sys.List)) (sys.Result, error) {
+func (s *Sandbox) runConfined(add func(*sys.List) error) (sys.Result, error) {
 	if s.lockdown.Isolation != NoNamespaces {
 		list := &sys.List{}
-		add(list)
+		if err := add(list); err != nil {
+			return nil, err
+		}
 		return s.Run(list)
 	}
 	// Here init is not confined itself. Its fork is in a Landlock domain that no command can signal or trace.
 	b := s.lockdown.newBuilder(sys.NewSpawnList(), &backend.Command{})
 	b.enforceRuleset()
 	b.To("", "")
-	add(b.List)
+	if err := add(b.List); err != nil {
+		return nil, err
+	}
 	helper, err := s.SpawnMarked(FileCallID, b.List)
 	if err != nil {
 		return nil, err
@@ -42,9 +46,12 @@ func (s *Sandbox) runConfined(add func(*sys.List)) (sys.Result, error) {
 }
 
 // openInside refuses the links in /proc/PID, which would lead to init's own descriptors and executable.
-func openInside(list *sys.List, name string, flags int, mode uint32) sys.FD {
+func (s *Sandbox) openInside(list *sys.List, name string, flags int, mode uint32) (sys.FD, error) {
+	if s.lockdown.Host.GVisor {
+		return s.openWithoutMagicLinks(list, name, flags, mode)
+	}
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	return list.Add(unix.SYS_OPENAT2, sys.Int(unix.AT_FDCWD), sys.Str(name), sys.Ptr(how), sys.Int(unix.SizeofOpenHow)).Returns("file")
+	return list.Add(unix.SYS_OPENAT2, sys.Int(unix.AT_FDCWD), sys.Str(name), sys.Ptr(how), sys.Int(unix.SizeofOpenHow)).Returns("file"), nil
 }
 
 func pathError(operation, name string, err error) error {
@@ -61,9 +68,10 @@ func pathError(operation, name string, err error) error {
 
 func (s *Sandbox) open(name string, flags int, mode uint32) (*os.File, error) {
 	var file sys.FD
-	sent, err := s.runConfined(func(list *sys.List) {
-		file = openInside(list, name, flags, mode)
+	sent, err := s.runConfined(func(list *sys.List) (err error) {
+		file, err = s.openInside(list, name, flags, mode)
 		list.Send(file)
+		return err
 	})
 	return fileOrNil(sent.FD(file), name), err
 }
@@ -111,8 +119,10 @@ func (s *Sandbox) Lstat(name string) (stat unix.Stat_t, target string, err error
 // inFolderOf makes a call on the last element of a path.
 func (s *Sandbox) inFolderOf(operation, name string, add func(list *sys.List, folder sys.FD, base sys.Arg)) error {
 	folder, base := path.Split(name)
-	_, err := s.runConfined(func(list *sys.List) {
-		add(list, openInside(list, folder, unix.O_PATH|unix.O_DIRECTORY, 0), sys.Str(base))
+	_, err := s.runConfined(func(list *sys.List) error {
+		opened, err := s.openInside(list, folder, unix.O_PATH|unix.O_DIRECTORY, 0)
+		add(list, opened, sys.Str(base))
+		return err
 	})
 	return pathError(operation, name, err)
 }

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 	"github.com/carrel-sandbox/carrel/internal/linux/startlimit"
 	"github.com/carrel-sandbox/carrel/mount"
@@ -21,6 +22,8 @@ type Host struct {
 	CanListen bool
 	// CanWaitKillably and CanTrapWrites are explained in trap_linux.go.
 	CanWaitKillably, CanTrapWrites bool
+	// GVisor means that the kernel is gVisor's.
+	GVisor bool
 }
 
 // ThisHost asks the kernel.
@@ -33,6 +36,7 @@ func ThisHost(plan *mount.Plan) Host {
 
 		CanWaitKillably: canWaitKillably(),
 		CanTrapWrites:   CanTrapWrites() == nil,
+		GVisor:          gvisor.IsKernel(),
 	}
 }
 

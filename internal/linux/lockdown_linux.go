@@ -81,7 +81,8 @@ func (l *Lockdown) steps(c *backend.Command) []step {
 		{withoutPlan, native, (*builder).allowPing},
 		{withoutPlan, namespaces, (*builder).sendGatewaySockets},
 
-		{inInit, native, (*builder).mountRoot},
+		{inInit, native && !l.Host.GVisor, (*builder).mountRoot},
+		{inInit, l.Host.GVisor, (*builder).mountRootInGVisor},
 		{inInit, native && nested, (*builder).coverRootWithCopy},
 		{inInit, nested, (*builder).enterCopyOfRoot},
 		{inInit, namespaces, (*builder).sendHandles},
@@ -92,12 +93,14 @@ func (l *Lockdown) steps(c *backend.Command) []step {
 		{inInit, !namespaces, (*builder).prepareRuleset},
 		// This forbids most of what went before.
 		{inInit, native, (*builder).filterSystemCalls},
+		{inInit, l.Host.GVisor, (*builder).filterForGVisor},
 		{inInit, always, (*builder).becomeNonDumpable},
 
 		{inNewLeader, always, (*builder).keepEventSocket},
 		{inNewLeader, always, (*builder).openChildSignals},
 		{inNewLeader, always, (*builder).startSession},
-		{inLeader, always, (*builder).openTerminal},
+		{inLeader, !l.Host.GVisor, (*builder).openTerminal},
+		{inLeader, l.Host.GVisor, (*builder).openTerminalByPath},
 
 		{inCommand, c.IsMain() || terminal, (*builder).startProcessGroup},
 		{inCommand, !c.IsMain() && !terminal, (*builder).startSession},
@@ -120,6 +123,8 @@ type builder struct {
 	command *backend.Command
 	// eventSocket is a new leader's end of the socket for its events.
 	eventSocket int
+	// terminalPath is for openTerminalByPath.
+	terminalPath string
 	// err is the first failure to make the list.
 	err error
 

@@ -47,7 +47,9 @@ func (b *builder) mapUser() {
 	b.To("map the user into the namespace", "")
 	// The files in /proc/self of a non-dumpable process belong to root.
 	b.Add(unix.SYS_PRCTL, sys.Int(unix.PR_SET_DUMPABLE), sys.Int(1))
-	b.writeFile("/proc/self/setgroups", "deny")
+	if !b.Host.GVisor { // it may lack the file, and no command has the capability to call setgroups
+		b.writeFile("/proc/self/setgroups", "deny")
+	}
 	b.writeFile("/proc/self/gid_map", fmt.Sprintf("%d %[1]d 1", b.Host.GID))
 	b.writeFile("/proc/self/uid_map", fmt.Sprintf("%d %[1]d 1", b.Host.UID))
 }
@@ -56,8 +58,10 @@ func (b *builder) finishNamespaces() {
 	b.To("make the sandbox's namespaces", "")
 	b.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWNS|unix.CLONE_NEWNET|unix.CLONE_NEWIPC|unix.CLONE_NEWUTS))
 	b.To("set up the namespaces", "")
-	// Apart from the rest, since an outer carrel may refuse this one. It only hides the cgroups' names.
-	b.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWCGROUP)).Tolerate(unix.EPERM)
+	// Apart from the rest, since an outer carrel may refuse this one and gVisor has none. It only hides the cgroups' names.
+	if !b.Host.GVisor {
+		b.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWCGROUP)).Tolerate(unix.EPERM)
+	}
 	// These two are conveniences and no walls, and containers refuse them: a host name
 	// of its own, and any port for servers inside, as root has outside.
 	b.Add(unix.SYS_SETHOSTNAME, sys.Str(backend.Hostname), sys.Int(len(backend.Hostname))).Tolerate(unix.EPERM)

@@ -23,6 +23,8 @@ type process struct {
 	// parent is init. A session has only one terminal, so for a later command with a terminal it is a fork of init.
 	parent   *pid1.Parent
 	terminal *os.File
+	// terminalPath is set in gVisor.
+	terminalPath string
 
 	child  atomic.Pointer[pid1.Child]
 	killed atomic.Bool
@@ -31,21 +33,43 @@ type process struct {
 // NewProcess prepares a command, and opens its terminal if it has one.
 func (s *Sandbox) NewProcess(command backend.Command) (backend.Process, error) {
 	p := &process{sandbox: s, command: command, parent: s.Parent}
+	if !command.Uses(backend.Terminal) {
+		return p, nil
+	}
 	var err error
+	if s.lockdown.Host.GVisor {
+		p.terminal, p.terminalPath, err = s.newTerminal()
+	}
 	switch {
-	case !command.Uses(backend.Terminal):
+	case err != nil:
 	case command.IsMain():
 		err = p.openTerminalInInit()
 	default:
 		err = p.openTerminalInNewLeader()
 	}
+	if err != nil && p.terminal != nil {
+		p.terminal.Close()
+	}
 	return p, err
 }
 
+func (p *process) newBuilder(list *sys.List) *builder {
+	b := p.sandbox.lockdown.newBuilder(list, &p.command)
+	b.terminalPath = p.terminalPath
+	return b
+}
+
+// keepTerminal takes the master, if a list has sent one.
+func (p *process) keepTerminal(b *builder, sent sys.Result) {
+	if fd := sent.FD(b.terminalMaster); fd >= 0 {
+		p.terminal = os.NewFile(uintptr(fd), "private terminal")
+	}
+}
+
 func (p *process) openTerminalInInit() error {
-	b := p.sandbox.lockdown.newBuilder(&sys.List{}, &p.command).add(inLeader)
+	b := p.newBuilder(&sys.List{}).add(inLeader)
 	sent, err := p.parent.Run(b.List)
-	p.terminal = fileOrNil(sent.FD(b.terminalMaster), "private terminal")
+	p.keepTerminal(b, sent)
 	return err
 }
 
@@ -54,7 +78,7 @@ func (p *process) openTerminalInNewLeader() error {
 	if err != nil {
 		return err
 	}
-	b := p.sandbox.lockdown.newBuilder(sys.NewSpawnList(), &p.command)
+	b := p.newBuilder(sys.NewSpawnList())
 	b.eventSocket = eventsEnd
 	b.add(inNewLeader).add(inLeader)
 	leader, err := p.sandbox.SpawnMarked(p.command.ID, b.List)
@@ -69,7 +93,7 @@ func (p *process) openTerminalInNewLeader() error {
 		p.parent.Close()
 		return fmt.Errorf("cannot give the command a terminal: %w", err)
 	}
-	p.terminal = fileOrNil(sent.FD(b.terminalMaster), "private terminal")
+	p.keepTerminal(b, sent)
 	return nil
 }
 
@@ -78,11 +102,14 @@ func (p *process) hasOwnLeader() bool { return p.parent != p.sandbox.Parent }
 func (p *process) Terminal() *os.File { return p.terminal }
 
 func (p *process) Start() error {
+	if p.command.Observed && p.sandbox.lockdown.Host.GVisor {
+		return errors.New("gVisor has no seccomp notification, so file accesses cannot be seen; do without --trace and learn")
+	}
 	list := sys.NewSpawnList()
 	if p.command.BeforeExec != nil {
 		list = &sys.List{} // it is sent after the fork
 	}
-	b := p.sandbox.lockdown.newBuilder(list, &p.command).add(inCommand)
+	b := p.newBuilder(list).add(inCommand)
 	if b.err != nil {
 		return b.err
 	}

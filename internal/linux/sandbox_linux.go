@@ -11,9 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/internal/linux/forkexec/child"
 	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
+	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 	"github.com/carrel-sandbox/carrel/internal/linux/pid1"
 	"github.com/carrel-sandbox/carrel/mount"
@@ -22,6 +24,8 @@ import (
 // Sandbox has the methods of backend.Sandbox that all Linux backends share.
 type Sandbox struct {
 	*pid1.Init
+	// Mounts is set by a backend that has a mount namespace, once the lockdown is done.
+	Mounts mounts.Live
 	// Handlers returns those for the trapped calls of the commands that are Observed, or of the others.
 	// Set it before the first command starts.
 	Handlers func(observed bool) notify.Handlers
@@ -44,7 +48,7 @@ type sentList struct {
 // Begin has a new init take the steps that need no plan. SetLockdown must come next.
 func Begin(init *pid1.Init, isolation Isolation) *Sandbox {
 	s := &Sandbox{Init: init, trapped: map[bool]*notify.Server{}}
-	bare := &Lockdown{Isolation: isolation, Host: Host{UID: os.Geteuid(), GID: os.Getegid()}, Plan: &mount.Plan{}}
+	bare := &Lockdown{Isolation: isolation, Host: Host{UID: os.Geteuid(), GID: os.Getegid(), GVisor: gvisor.IsKernel()}, Plan: &mount.Plan{}}
 	b := bare.newBuilder(&sys.List{}, &backend.Command{}).add(withoutPlan)
 	s.sockets.first = sentList{b, s.Ask(child.Request{Op: child.Run, Flags: child.ExitOnFailure}, b.List)}
 	return s
@@ -52,7 +56,7 @@ func Begin(init *pid1.Init, isolation Isolation) *Sandbox {
 
 // SetLockdown gives the sandbox its plan.
 func (s *Sandbox) SetLockdown(lockdown *Lockdown) {
-	s.Resource = pid1.MarkResource(lockdown.Plan.Nested)
+	s.Resource = pid1.MarkResource(lockdown.Plan.Nested, lockdown.Host.GVisor)
 	s.lockdown = lockdown
 }
 

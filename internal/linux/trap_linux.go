@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/seccomp"
 )
@@ -15,6 +16,8 @@ import (
 // CanTrapWrites says why the supervisor cannot make writes for a command on this host, if it cannot.
 func CanTrapWrites() error {
 	switch {
+	case gvisor.IsKernel():
+		return errors.New("gVisor has no seccomp notification")
 	case !canWaitKillably():
 		return errors.New("the kernel is older than Linux 5.19")
 	case !canListen():

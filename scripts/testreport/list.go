@@ -27,6 +27,7 @@ var omittedRules = map[string][]string{
 	"bwrap-debian": {once, brokered, perBackend, noRepeat},
 	"bwrap-conda":  {once, brokered, perBackend, noRepeat},
 	"docker":       {once, brokered, perBackend, noRepeat},
+	"gvisor":       nil,
 }
 
 // documentedSkip starts the message of a test that needs a feature which the backend, or the

@@ -70,6 +70,9 @@ func (w wall) takeOut(tools string) error {
 	}
 	// In a pid namespace, so that a sandbox that fails to end its processes leaves none behind.
 	suite := exec.Command("unshare", "--pid", "--fork", "--mount-proc", filepath.Join(tools, "e2e"), "-test.timeout=1m", "-test.run=^("+w.test+"|"+startsAtAll+")$")
+	if w.backend == "gVisor" {
+		suite = exec.Command("scripts/in-gvisor", "-test.run=^("+w.test+"|"+startsAtAll+")$")
+	}
 	suite.Env = append(os.Environ(), "CARREL_E2E_TOOLS="+tools, "CARREL_E2E_BACKEND="+w.backend)
 	output, _ := suite.CombinedOutput()
 	switch {

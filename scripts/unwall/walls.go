@@ -27,6 +27,8 @@ const (
 	decide       = "filter/decide.go"
 	fileCalls    = "internal/linux/files_linux.go"
 	plantedLink  = "TestAPlantedLinkLeadsCpNowhereNew"
+	readOnly     = "internal/linux/mounts/readonly_linux.go"
+	hostsMounts  = "TestInGVisorTheHostsMountsKeepTheirWalls"
 	table        = "TestTheTableOfGuaranteesIsTrue"
 	nothing      = "unix.SYS_GETPID"
 )
@@ -244,6 +246,10 @@ var walls = []wall{
 
 	{"landlock: the ruleset", "landlock", table, lockdown, "!namespaces, (*builder).enforceRuleset", "false, (*builder).enforceRuleset"},
 	{"landlock: the filter", "landlock", "TestTheUsersSharedMemoryIsOutOfReach", privileges, "seccomp.Shared", "seccomp.Namespaces"},
+	{"gVisor: device files", "gVisor", "TestInGVisorFilesAreWalled", lockdown, "l.Host.GVisor, (*builder).filterForGVisor", "false, (*builder).filterForGVisor"},
+	{"gVisor: mounts in a read grant", "gVisor", hostsMounts, readOnly, "range s.host.beneath(at)", "range s.host[:0]"},
+	{"gVisor: a read-only tmpfs or volume", "gVisor", "TestInGVisorReadOnlyHoldsOnEveryFileSystem", readOnly, "case in.obeysReadOnly:", "case true:"},
+	{"gVisor: other programs' terminals", "gVisor", "TestInGVisorASandboxStays", "internal/linux/mounts/kernel_linux.go", `"newinstance", "", `, ""},
 	{"landlock: metadata", "landlock", "TestMetadataOutsideTheGrantsCannotBeChanged", "internal/backend/landlock/sandbox_linux.go", "s.spec.Paths.BeneathWriteGrant(path)", "true"},
 	{"landlock: whose port it is", "landlock", table, broker + "tcp_linux.go", "if !isOwn {", "if !isOwn && false {"},
 	{"landlock: abstract names", "landlock", "TestNoSandboxReachesTheControlPath", broker + "unix_linux.go", `"\x00" + b.Run + "/"`, `"\x00"`},

@@ -7,7 +7,8 @@ import (
 	"slices"
 )
 
-// backendVariable names the backend under test: native, bwrap, native-weak, landlock or seatbelt.
+// backendVariable names the backend under test: native, bwrap, native-weak, landlock, seatbelt,
+// or gVisor, which is weak native under scripts/in-gvisor.
 const backendVariable = "CARREL_E2E_BACKEND"
 
 var (
@@ -21,6 +22,7 @@ var backendFlags = map[string][]string{
 	"bwrap":       {"--backend", "bwrap"},
 	"native-weak": {"--weak"},
 	"landlock":    {"--weak"},
+	"gVisor":      {"--weak"},
 }[backend]
 
 // feature is something that some backends are documented not to have.

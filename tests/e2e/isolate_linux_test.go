@@ -54,8 +54,15 @@ func isolateAndRun() error {
 			return err
 		}
 	}
+	if backend == "gVisor" {
+		// Only root can write in the one that runsc makes.
+		if err := unix.Mount("tmpfs", "/dev/shm", "tmpfs", 0, "mode=1777"); err != nil {
+			return err
+		}
+	}
 	runtime.LockOSThread()
-	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
+	// gVisor has no ambient capabilities.
+	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil && backend != "gVisor" {
 		return err
 	}
 	return runAsEachUser(stageIsolated)
@@ -69,12 +76,23 @@ func setUpNetwork() error {
 		return err
 	}
 	for _, remote := range []string{publicAddress, privateAddress, metadataAddress} {
-		if err := network.Route(netip.MustParsePrefix(remote + "/32")); err != nil {
+		if err := network.Route(rangeFor(remote)); err != nil {
 			return err
 		}
 	}
-	_ = network.Route(netip.MustParsePrefix(publicAddress6 + "/128")) // a test that needs IPv6 finds out
+	_ = network.Route(rangeFor(publicAddress6)) // a test that needs IPv6 finds out
 	return nil
+}
+
+// rangeFor returns what to route for one address. gVisor assigns the address that a range
+// is written with, so there it is a range that is written with another.
+func rangeFor(text string) netip.Prefix {
+	address := netip.MustParseAddr(text)
+	if backend != "gVisor" {
+		return netip.PrefixFrom(address, address.BitLen())
+	}
+	const hostBits = 8
+	return netip.PrefixFrom(address.Prev(), address.BitLen()-hostBits)
 }
 
 // addOrdinaryUser adds the account that sshd and PostgreSQL need.

@@ -51,6 +51,9 @@ type launch struct {
 }
 
 func newSandbox(spec *backend.Spec) (backend.Sandbox, error) {
+	if err := namespaces.CheckGVisor(false); err != nil {
+		return nil, err
+	}
 	found, err := findFor(spec)
 	if err != nil {
 		return nil, err

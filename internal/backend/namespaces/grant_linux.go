@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -20,6 +21,9 @@ const lateGrants = "/dev/.granted"
 func (s *Sandbox) Mount(a *mount.Addition) error {
 	at := a.Grant
 	path := at.Path
+	if gvisor.IsKernel() {
+		return fmt.Errorf("gVisor cannot mount in a running sandbox; add %s to the profile and start again", path)
+	}
 	// Its mounts would not be in the tree that mounts.Nest keeps in every inner namespace.
 	if s.spec.Plan.Nested && slices.ContainsFunc(a.Tree.Guards, func(g mount.Guard) bool { return !g.Protected }) {
 		return fmt.Errorf("%s holds a denied path, which with nested cannot be kept in a later grant; add it to the profile and start again", path)

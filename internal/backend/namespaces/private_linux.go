@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 	"github.com/carrel-sandbox/carrel/mount"
 )
@@ -16,7 +14,7 @@ func openPrivate(live mounts.Live, plan *mount.Plan) (folders []*os.File, err er
 		if step.Op == mount.Private && !plan.IsKeptHome(step) || step.Op == mount.BindOverlay && step.Draft == "" {
 			// Under bubblewrap, each pinned folder is a tmpfs of its own.
 			for _, path := range append([]string{step.Path}, step.Pinned...) {
-				fd, err := unix.Openat2(live.Root, "."+path, mounts.NoLinks)
+				fd, err := live.Open(path, mounts.NoLinks)
 				if err != nil {
 					return folders, fmt.Errorf("cannot open the sandbox's %s to measure it: %w", path, err)
 				}

@@ -2,10 +2,12 @@ package namespaces
 
 import (
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 	"github.com/carrel-sandbox/carrel/internal/linux"
 	"github.com/carrel-sandbox/carrel/internal/linux/gitdir"
 	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
@@ -23,6 +25,11 @@ import (
 func LockdownFor(spec *backend.Spec, isolation linux.Isolation) (*linux.Lockdown, error) {
 	plan := spec.Plan
 	host := linux.ThisHost(plan)
+	if host.GVisor {
+		if err := checkPlanInGVisor(plan); err != nil {
+			return nil, err
+		}
+	}
 	if !spec.ExplainWrites && len(spec.GitFolders) == 0 {
 		host.CanTrapWrites = false
 	}
@@ -76,18 +83,22 @@ func (s *Sandbox) handlers(observed bool) notify.Handlers {
 
 // Ready opens the gateway while init locks itself down.
 func (s *Sandbox) Ready() (backend.Handles, error) {
-	attachErr := s.spec.Gateway.Attach(netns.New(s.Socket))
+	attachErr := s.spec.Gateway.Attach(s.network())
 	// If init failed, that is the cause and the gateway's trouble only its effect.
 	sent, err := s.AwaitLockdown()
 	if err != nil {
 		return backend.Handles{}, s.explain(err)
 	}
 	handles := backend.Handles{Init: s.Pid(), Home: sent.Home, Segments: sent.Segments}
-	s.live, err = mounts.Join(sent.MountNamespace, sent.Root)
+	s.live, err = join(sent)
 	if err != nil {
 		return handles, err
 	}
+	s.Mounts = s.live
 	s.opened = append(s.opened, s.live)
+	if attachErr != nil && gvisor.IsKernel() {
+		return handles, explainNetworkInGVisor(attachErr)
+	}
 	if attachErr != nil {
 		return handles, attachErr
 	}
@@ -104,8 +115,31 @@ func (s *Sandbox) Ready() (backend.Handles, error) {
 	return handles, s.keepMounted(s.live, "", s.spec.Plan.Guards)
 }
 
+func (s *Sandbox) network() *netns.Namespace {
+	network := netns.New(s.Socket)
+	if gvisor.IsKernel() {
+		network.Send = sendAsAdministrator
+	}
+	return network
+}
+
+func join(sent linux.Handles) (mounts.Live, error) {
+	if gvisor.IsKernel() {
+		// No process can join a user namespace there, so the mounts can only be looked at.
+		return mounts.Live{UserNamespace: -1, MountNamespace: sent.MountNamespace, Root: sent.Root}, nil
+	}
+	return mounts.Join(sent.MountNamespace, sent.Root)
+}
+
 // keepMounted mounts each denial again when the host undoes it. The guards' paths start at the folder base.
 func (s *Sandbox) keepMounted(live mounts.Live, base string, guards []mount.Guard) error {
+	if gvisor.IsKernel() {
+		// A protected name that appears cannot be mounted. It is reported at exit.
+		guards = slices.DeleteFunc(slices.Clone(guards), func(g mount.Guard) bool { return g.Protected })
+		if len(guards) == 0 {
+			return nil
+		}
+	}
 	watch, err := remount.Start(live, guards, func(g mount.Guard, err error) {
 		g.Path = base + g.Path
 		s.remounted(g, err)

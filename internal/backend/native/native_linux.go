@@ -21,17 +21,20 @@ func preforkFull() (build backend.Builder, discard func()) {
 // forked is an init that has no plan yet, or the failure to make one.
 type forked struct {
 	// base is nil after a failure, and once a sandbox has taken it over.
-	base      *linux.Sandbox
-	err       error
-	outerProc bool
+	base *linux.Sandbox
+	err  error
+	weak bool
 }
 
-func fork(outerProc bool) *forked {
+func fork(weak bool) *forked {
+	if err := namespaces.CheckGVisor(weak); err != nil {
+		return &forked{err: err}
+	}
 	init, err := pid1.Fork(linux.Namespaces)
 	if err != nil {
 		return &forked{err: explain(err)}
 	}
-	return &forked{base: linux.Begin(init, linux.Native), outerProc: outerProc}
+	return &forked{base: linux.Begin(init, linux.Native), weak: weak}
 }
 
 func (f *forked) build(spec *backend.Spec) (backend.Sandbox, error) {
@@ -40,7 +43,7 @@ func (f *forked) build(spec *backend.Spec) (backend.Sandbox, error) {
 	if err := cmp.Or(err, f.err); err != nil {
 		return nil, err
 	}
-	lockdown.Proc = mounts.ProcFor(f.outerProc)
+	lockdown.Proc = mounts.ProcFor(f.weak && !lockdown.Host.GVisor)
 	f.base.SetLockdown(lockdown)
 	sandbox := namespaces.New(spec, f.base, explain)
 	if err := sandbox.StartLockdown(); err != nil {

@@ -15,7 +15,7 @@ import (
 // The grant is put together in a copy of the host's mounts, so that its denials
 // are in place from the moment that it can be seen.
 func (l Live) Add(a *mount.Addition, at mount.Step) *sys.List {
-	t := tree{calls: calls{&sys.List{}}, plan: a.Tree}
+	t := tree{calls: calls{List: &sys.List{}}, plan: a.Tree}
 	l.enterUserNamespace(t.calls)
 	t.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWNS))
 	t.mountAll()

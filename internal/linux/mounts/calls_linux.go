@@ -26,11 +26,23 @@ var (
 )
 
 // calls adds mount calls to a list.
-type calls struct{ *sys.List }
+type calls struct {
+	*sys.List
+	// stage is nil except in gVisor.
+	stage *stage
+}
 
 // Open adds the opening of a path that starts at a folder's descriptor.
 func Open(list *sys.List, folder sys.Arg, path string, how *unix.OpenHow) sys.Call {
 	return list.Add(unix.SYS_OPENAT2, folder, sys.Str(path), sys.Ptr(*how), sys.Int(unix.SizeofOpenHow))
+}
+
+// openPath is Open, in gVisor too. name is what a listing calls the descriptor.
+func (c calls) openPath(name string, folder sys.Arg, path string, how *unix.OpenHow) sys.FD {
+	if c.stage != nil {
+		return c.stage.open(folder, path, how)
+	}
+	return Open(c.List, folder, path, how).Returns(name)
 }
 
 // relative is path as seen from the folder base, which holds it.
@@ -43,20 +55,44 @@ func relative(base, path string) string {
 
 // clone copies the mounts at an open file, as a tree that is attached nowhere yet.
 func (c calls) clone(file sys.FD, attributes uint64) sys.FD {
+	if c.stage != nil {
+		tree := c.stage.clone(file, unix.MS_REC)
+		c.restrict(tree, attributes, 0)
+		return tree
+	}
 	tree := c.Add(unix.SYS_OPEN_TREE, file, empty,
 		sys.Int(unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)).Returns("tree")
 	c.restrict(tree, attributes, unix.AT_RECURSIVE)
 	return tree
 }
 
+// cloneFromHost is clone for what the host has at path, where it may have more mounts.
+func (c calls) cloneFromHost(file sys.FD, path string, attributes uint64) sys.FD {
+	if c.stage == nil {
+		return c.clone(file, attributes)
+	}
+	// gVisor ignores nodev, nosuid adds nothing to no_new_privs, and no one could write to a read-only device.
+	if attributes&unix.MOUNT_ATTR_RDONLY == 0 || attributes == device {
+		return c.clone(file, 0)
+	}
+	return c.stage.cloneReadOnly(file, path, attributes)
+}
+
 // cloneAlone is clone for one mount, without those beneath it.
 func (c calls) cloneAlone(file sys.FD) sys.FD {
+	if c.stage != nil {
+		return c.stage.clone(file, 0)
+	}
 	const flags = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_EMPTY_PATH
 	return c.Add(unix.SYS_OPEN_TREE, file, empty, sys.Int(flags)).Returns("tree")
 }
 
 func (c calls) restrict(tree sys.FD, attributes uint64, flags int) {
-	if attributes != 0 {
+	switch {
+	case attributes == 0:
+	case c.stage != nil:
+		c.stage.remount(tree, attributes)
+	default:
 		c.Add(unix.SYS_MOUNT_SETATTR, tree, empty, sys.Int(unix.AT_EMPTY_PATH|flags),
 			sys.Ptr(unix.MountAttr{Attr_set: attributes}), sys.Int(unix.MOUNT_ATTR_SIZE_VER0))
 	}
@@ -64,14 +100,17 @@ func (c calls) restrict(tree sys.FD, attributes uint64, flags int) {
 
 // clonePath copies what the calling process sees at an absolute path.
 func (c calls) clonePath(path string, attributes uint64) sys.FD {
-	file := Open(c.List, sys.Int(unix.AT_FDCWD), path, NoLinks).Returns("file")
-	tree := c.clone(file, attributes)
+	file := c.openPath("file", sys.Int(unix.AT_FDCWD), path, NoLinks)
+	tree := c.cloneFromHost(file, path, attributes)
 	c.Close(file)
 	return tree
 }
 
 // newFilesystem makes a mount that is attached nowhere yet. options are names and values in turn.
 func (c calls) newFilesystem(kind string, attributes int, options ...string) sys.FD {
+	if c.stage != nil {
+		return c.stage.newFilesystem(kind, attributes, options)
+	}
 	context := c.Add(unix.SYS_FSOPEN, sys.Str(kind), sys.Int(unix.FSOPEN_CLOEXEC)).Returns("context")
 	c.configure(context, append(options, "source", kind))
 	c.Add(unix.SYS_FSCONFIG, context, sys.Int(unix.FSCONFIG_CMD_CREATE))
@@ -93,6 +132,10 @@ func (c calls) configure(context sys.FD, options []string) {
 
 // attach mounts tree at name in folder, or on folder itself if name is empty.
 func (c calls) attach(tree, folder sys.FD, name string) {
+	if c.stage != nil {
+		c.stage.attach(tree, folder, name)
+		return
+	}
 	c.Add(unix.SYS_MOVE_MOUNT, tree, empty, folder, sys.Str(name),
 		sys.Int(unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
 }
@@ -109,7 +152,14 @@ func (c calls) mask(step mount.Step, attributes int) sys.FD {
 	if step.IsFolder {
 		return c.newFilesystem("tmpfs", attributes, "mode", step.MaskMode())
 	}
+	if c.stage != nil {
+		return c.duplicate(c.stage.mask)
+	}
 	return c.clonePath(mount.MaskDevice, readOnly)
+}
+
+func (c calls) duplicate(fd sys.FD) sys.FD {
+	return c.Add(unix.SYS_FCNTL, fd, sys.Int(unix.F_DUPFD_CLOEXEC), sys.Int(0)).Returns("copy")
 }
 
 // makeFolder tolerates one that is there already, as pinned folders are made early.

@@ -33,7 +33,7 @@ func (c calls) draftOverlay(lower, kept, root sys.FD) sys.FD {
 // Draft is Edit.Overlay for a step that is a draft.
 func (l Live) Draft(plan *mount.Plan, index int) Edit {
 	step := plan.Steps[index]
-	c := calls{&sys.List{}}
+	c := calls{List: &sys.List{}}
 	// The store is not in the sandbox, so it is taken from a copy of the host's mounts.
 	l.enterUserNamespace(c)
 	c.Add(unix.SYS_UNSHARE, sys.Int(unix.CLONE_NEWNS))

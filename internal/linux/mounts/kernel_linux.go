@@ -12,10 +12,15 @@ import (
 func (t *tree) fillDevices() {
 	for _, path := range mount.DeviceFiles() {
 		t.makeFile(t.root, path[1:])
-		t.attachOnce(t.clonePath(path, device), t.root, path[1:])
+		t.attachOnce(t.cloneDevice(path), t.root, path[1:])
 	}
 	t.makeFolder(t.root, "dev/pts")
-	terminals := t.newFilesystem("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, terminalOptions()...)
+	options := terminalOptions()
+	if t.stage != nil {
+		// Without the flag, gVisor shows every other program's terminals. It would take mode for the folder's.
+		options = []string{"newinstance", "", "ptmxmode", "0666"}
+	}
+	terminals := t.newFilesystem("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, options...)
 	t.attachOnce(terminals, t.root, "dev/pts")
 	for _, link := range [][2]string{
 		{"dev/ptmx", "pts/ptmx"}, {"dev/fd", "/proc/self/fd"},
@@ -23,6 +28,13 @@ func (t *tree) fillDevices() {
 	} {
 		t.makeLink(t.root, link[0], link[1])
 	}
+}
+
+func (t *tree) cloneDevice(path string) sys.FD {
+	if t.stage != nil {
+		return t.stage.copyDevice(path)
+	}
+	return t.clonePath(path, device)
 }
 
 func terminalOptions() []string { return []string{"ptmxmode", "0666", "mode", "0620"} }
@@ -57,13 +69,22 @@ func (t *tree) mountProc(folder sys.FD, name string) {
 	} else {
 		proc = t.newFilesystem("proc", attributes)
 	}
+	if t.stage != nil {
+		t.hideInProc(func(file string) sys.Call { return t.stage.openName(proc, file, 0) })
+		t.attachOnce(proc, folder, name)
+		return
+	}
 	t.attach(proc, folder, name)
+	t.hideInProc(func(file string) sys.Call { return Open(t.List, proc, file, NoLinks) })
+	t.Close(proc)
+}
+
+func (t *tree) hideInProc(open func(file string) sys.Call) {
 	for _, file := range t.proc.Hidden {
-		target := Open(t.List, proc, file, NoLinks).Tolerate(unix.ENOENT).Returns("target")
+		target := open(file).Tolerate(unix.ENOENT).Returns("target")
 		t.Then(func() {
 			t.attachOnce(t.mask(mount.Step{}, 0), target, "")
 			t.Close(target)
 		})
 	}
-	t.Close(proc)
 }

@@ -2,9 +2,12 @@ package mounts
 
 import (
 	"fmt"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/mount"
 )
@@ -33,7 +36,7 @@ type Edit struct {
 // Edit starts a list. It is run by a child, because only a process with one
 // thread can join a user namespace. No one inside sees that child.
 func (l Live) Edit() Edit {
-	c := calls{&sys.List{}}
+	c := calls{List: &sys.List{}}
 	l.enterUserNamespace(c)
 	return l.enterMountNamespace(c)
 }
@@ -41,7 +44,7 @@ func (l Live) Edit() Edit {
 // EditAllowingPing is Edit, and first lets a group make ICMP echo sockets in the sandbox's network namespace. That
 // is for an init which has no right to do so itself. As for any other init, a refusal is no error.
 func (l Live) EditAllowingPing(network, gid int) Edit {
-	c := calls{&sys.List{}}
+	c := calls{List: &sys.List{}}
 	l.enterUserNamespace(c)
 	c.Add(unix.SYS_SETNS, c.Pass("network namespace", network), sys.Int(unix.CLONE_NEWNET))
 	// bubblewrap calls the caller's group 0 in the owning user namespace, unless that is the command's too.
@@ -88,6 +91,42 @@ func (e Edit) Restrict(op mount.Op, path string, isFolder bool) Edit {
 func (e Edit) Bind(source, target string, attributes uint64) Edit {
 	e.attach(e.clone(e.open(source), attributes), e.open(target), "")
 	return e
+}
+
+// Open opens a path of the sandbox's. how must refuse symlinks.
+func (l Live) Open(path string, how *unix.OpenHow) (int, error) {
+	if gvisor.IsKernel() {
+		return openByNames(l.Root, path, int(how.Flags))
+	}
+	return unix.Openat2(l.Root, "."+path, how)
+}
+
+// openByNames does without openat2. It opens one name at a time, and follows none.
+func openByNames(root int, path string, flags int) (int, error) {
+	const asItIs = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	file, err := unix.Openat(root, ".", asItIs, 0)
+	if err != nil {
+		return -1, err
+	}
+	names := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
+	for i, name := range names {
+		in := file
+		file, err = unix.Openat(in, name, asItIs, 0)
+		unix.Close(in)
+		if err != nil {
+			return -1, err
+		}
+		mayBeLink := i == len(names)-1 && flags&unix.O_NOFOLLOW != 0
+		if _, err := fsutil.ReadlinkAt(file, ""); err == nil && !mayBeLink {
+			unix.Close(file)
+			return -1, unix.ELOOP
+		}
+	}
+	if flags&unix.O_PATH != 0 {
+		return file, nil
+	}
+	defer unix.Close(file)
+	return unix.Open(fmt.Sprint("/proc/self/fd/", file), flags, 0)
 }
 
 // Close closes the descriptors.

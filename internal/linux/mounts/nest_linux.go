@@ -19,7 +19,7 @@ import (
 // more, it can be deleted through a folder that was opened earlier. pivot_root
 // drops only the copy. The tree beneath stays in every namespace, out of reach.
 func Nest(list *sys.List, how Proc) error {
-	c := calls{list}
+	c := calls{List: list}
 	c.To("prepare for inner namespaces", "/")
 	root := Open(list, sys.Int(unix.AT_FDCWD), "/", NoLinks).Returns("root")
 	proc := Open(list, root, "proc", NoLinks).Returns("proc")

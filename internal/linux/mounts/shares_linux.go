@@ -11,7 +11,7 @@ import (
 // BoundShares returns the calls that set the counters in /proc/sys/user of the sandbox's user
 // namespace, and the number of its terminals. Changing either takes a capability that no command has.
 func (l Live) BoundShares(counters map[string]int64, terminals int64) *sys.List {
-	c := calls{&sys.List{}}
+	c := calls{List: &sys.List{}}
 	l.enterUserNamespace(c)
 	// Any /proc shows the counters of its reader's namespace. In a container, /proc/sys is read-only.
 	for name, count := range counters {

@@ -24,13 +24,34 @@ type ownMount struct {
 	fd   sys.FD
 	// seal makes it read-only once it is filled.
 	seal bool
+	// attach is set in gVisor, where it can be attached only then.
+	attach func()
 }
 
 // Build adds the calls that mount a plan and make it the root of a new mount
 // namespace. Afterwards nothing else of the host's is in that namespace.
 func Build(list *sys.List, plan *mount.Plan, proc Proc) {
-	t := tree{calls: calls{list}, plan: plan, proc: proc}
+	t := tree{calls: calls{List: list}, plan: plan, proc: proc}
 	t.mountAll()
+	t.enterRoot()
+}
+
+// BuildInGVisor is Build with the calls that gVisor has. The plan must have no overlay.
+func BuildInGVisor(list *sys.List, plan *mount.Plan, proc Proc) error {
+	host, err := readHostMounts()
+	if err != nil {
+		return err
+	}
+	t := tree{calls: calls{List: list}, plan: plan, proc: proc}
+	t.isolate()
+	t.stage = newStage(list, host)
+	t.root = t.newFilesystem("tmpfs", writable, "mode", "0755")
+	t.applySteps()
+	t.enterRoot()
+	return t.stage.err
+}
+
+func (t *tree) enterRoot() {
 	t.To("enter the new root", "")
 	t.restrict(t.root, readOnly, 0)
 	t.Add(unix.SYS_FCHDIR, t.root)
@@ -41,15 +62,22 @@ func Build(list *sys.List, plan *mount.Plan, proc Proc) {
 
 // mountAll applies the plan to a new mount, which is not yet the root.
 func (t *tree) mountAll() {
-	// Or what the host mounts later would appear inside, and writable.
-	t.To("mount in the new namespace", "")
-	t.Add(unix.SYS_MOUNT, sys.Int(0), sys.Str("/"), sys.Int(0), sys.Int(unix.MS_REC|unix.MS_PRIVATE))
-
+	t.isolate()
 	// On top of "/" it hides nothing: absolute paths still start at the root beneath.
 	t.root = t.newFilesystem("tmpfs", writable, "mode", "0755")
 	t.Rename(t.root, "root")
 	t.attach(t.root, sys.Int(unix.AT_FDCWD), "/")
-	t.own = []ownMount{{"/", t.root, true}}
+	t.applySteps()
+}
+
+// isolate keeps out what the host mounts later, which would arrive writable.
+func (t *tree) isolate() {
+	t.To("mount in the new namespace", "")
+	t.Add(unix.SYS_MOUNT, sys.Int(0), sys.Str("/"), sys.Int(0), sys.Int(unix.MS_REC|unix.MS_PRIVATE))
+}
+
+func (t *tree) applySteps() {
+	t.own = []ownMount{{path: "/", fd: t.root, seal: true}}
 	for _, step := range t.plan.Steps {
 		t.leaveOwnMounts(step.Path)
 		t.apply(step)
@@ -66,6 +94,9 @@ func (t *tree) leaveOwnMounts(next string) {
 		}
 		if last.seal {
 			t.restrict(last.fd, readOnly, 0)
+		}
+		if last.attach != nil {
+			last.attach()
 		}
 		t.Close(last.fd)
 		t.own = t.own[:len(t.own)-1]
@@ -125,13 +156,25 @@ func (t *tree) mountOverHost(step mount.Step) {
 	if step.IsLink {
 		how = LastLink
 	}
-	target := Open(t.List, t.root, relative("/", step.Path), how).Returns("target")
+	in := t.own[0]
+	if t.stage != nil {
+		in = t.own[len(t.own)-1] // it is not in the root yet
+	}
+	target := t.openPath("target", in.fd, relative(in.path, step.Path), how)
 	if step.Op == mount.ReadOnly {
-		t.attachOnce(t.clone(target, readOnly), target, "")
+		t.attachOnce(t.cloneFromHost(target, t.hostPath(step), readOnly), target, "")
 	} else {
 		t.mountAt(step, target, "")
 	}
 	t.Close(target)
+}
+
+// hostPath returns where the host has what is at a step's path.
+func (t *tree) hostPath(step mount.Step) string {
+	if t.plan.InKeptHome(step) {
+		return t.plan.HomeSource + "/" + relative(t.plan.Home, step.Path)
+	}
+	return step.Path
 }
 
 func (t *tree) mountAt(step mount.Step, folder sys.FD, name string) {
@@ -168,15 +211,45 @@ func (t *tree) mountAt(step mount.Step, folder sys.FD, name string) {
 		t.mountGenerated(step.Text, folder, name)
 		return
 	}
+	if t.stage != nil {
+		t.placeStaged(step, fd, folder, name)
+		return
+	}
 	t.attach(fd, folder, name)
 	if len(step.Pinned) > 0 {
-		fd = t.pin(step, fd)
+		upper := t.pin(step, fd)
+		t.attach(upper, fd, "")
+		t.Close(fd)
+		fd = upper
 	}
-	if step.Op == mount.Private || step.Op == mount.Hide && step.IsFolder {
-		t.own = append(t.own, ownMount{step.Path, fd, step.Op == mount.Hide})
+	if isOwn(step) {
+		t.own = append(t.own, ownMount{path: step.Path, fd: fd, seal: step.Op == mount.Hide})
 	} else {
 		t.Close(fd)
 	}
+}
+
+// isOwn reports whether later steps may create names in a step's mount.
+func isOwn(step mount.Step) bool {
+	return step.Op == mount.Private || step.Op == mount.Hide && step.IsFolder
+}
+
+// placeStaged is the end of mountAt in gVisor. It attaches a mount only once nothing more will be done to it.
+func (t *tree) placeStaged(step mount.Step, fd, folder sys.FD, name string) {
+	if len(step.Pinned) > 0 {
+		upper := t.pin(step, fd)
+		t.attachOnce(fd, folder, name)
+		fd = upper
+	}
+	if !isOwn(step) {
+		t.attachOnce(fd, folder, name)
+		return
+	}
+	folder = t.duplicate(folder)
+	t.own = append(t.own, ownMount{step.Path, fd, step.Op == mount.Hide, func() {
+		t.attach(fd, folder, name)
+		t.Close(folder)
+	}})
 }
 
 // mountGenerated stages the file in the root, since only a mounted file can be bound.
@@ -188,7 +261,7 @@ func (t *tree) mountGenerated(text string, folder sys.FD, name string) {
 	t.Add(unix.SYS_UNLINKAT, t.root, sys.Str(staged))
 }
 
-// pin stops folders from being renamed, and returns the mount to go on with.
+// pin stops folders from being renamed, and returns the mount to put over lower.
 //
 // The kernel refuses to rename a folder that is a mount point anywhere in the
 // namespace, even in a mount that is covered. So the pins go on this mount and a
@@ -202,12 +275,10 @@ func (t *tree) pin(step mount.Step, lower sys.FD) sys.FD {
 	}
 	for _, path := range step.Pinned {
 		t.To("pin", path)
-		target := Open(t.List, lower, relative(step.Path, path), NoLinks).Returns("target")
+		target := t.openPath("target", lower, relative(step.Path, path), NoLinks)
 		// Any folder will do as the pin, and the root without its mounts is the cheapest.
 		t.attachOnce(t.cloneAlone(t.root), target, "")
 		t.Close(target)
 	}
-	t.attach(upper, lower, "")
-	t.Close(lower)
 	return upper
 }

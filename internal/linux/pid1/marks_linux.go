@@ -22,7 +22,10 @@ import (
 // inherits it, and the seccomp filter lets none change it.
 
 // MarkResource returns the limit that holds the mark. A nested sandbox leaves the usual one to the carrel inside.
-func MarkResource(nested bool) int {
+func MarkResource(nested, gVisor bool) int {
+	if gVisor {
+		return unix.RLIMIT_RSS // it lets neither of the others be set
+	}
 	if nested {
 		return unix.RLIMIT_RTTIME
 	}

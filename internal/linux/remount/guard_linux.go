@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 	"github.com/carrel-sandbox/carrel/mount"
 )
@@ -18,7 +19,7 @@ type Watch struct {
 	stop      int
 	done      chan struct{}
 
-	notifier *notifier
+	notifier notifier
 	grants   []*folder
 	watched  map[int]*folder
 }
@@ -102,7 +103,7 @@ func (w *Watch) run(watching chan<- error) {
 		for fd := range w.watched {
 			unix.Close(fd)
 		}
-		unix.Close(w.notifier.signals)
+		w.notifier.close()
 	}()
 	err = w.checkAll(w.grants, true)
 	watching <- err
@@ -162,7 +163,7 @@ func isGone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(er
 
 // follow starts to watch whichever folder has f's path now.
 func (w *Watch) follow(f *folder, first bool) error {
-	fd, err := unix.Openat2(w.live.Root, "."+f.path, &unix.OpenHow{
+	fd, err := w.live.Open(f.path, &unix.OpenHow{
 		Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
 	})
 	if isGone(err) {
@@ -197,12 +198,15 @@ func (w *Watch) check(g mount.Guard, in *folder, first bool) error {
 	var err error
 	for range attempts {
 		var covered, isFolder bool
-		covered, isFolder, err = w.isCovered(g)
+		covered, isFolder, err = w.isCovered(g, in)
 		if covered || isGone(err) {
 			return nil
 		}
 		if err != nil {
 			return err
+		}
+		if gvisor.IsKernel() {
+			return errors.New("it was created or replaced, and gVisor cannot mount in a running sandbox; run the command again")
 		}
 		err = w.live.Edit().Restrict(g.Op, g.Path, isFolder).RunInChild()
 		if err == nil {
@@ -228,8 +232,8 @@ func (w *Watch) checkLink(g mount.Guard) error {
 }
 
 // isCovered reports whether the mount that enforces g is in place.
-func (w *Watch) isCovered(g mount.Guard) (covered, isFolder bool, err error) {
-	fd, err := unix.Openat2(w.live.Root, "."+g.Path, mounts.LastLink)
+func (w *Watch) isCovered(g mount.Guard, in *folder) (covered, isFolder bool, err error) {
+	fd, err := w.live.Open(g.Path, mounts.LastLink)
 	if err != nil {
 		return false, false, err
 	}
@@ -244,17 +248,22 @@ func (w *Watch) isCovered(g mount.Guard) (covered, isFolder bool, err error) {
 	isFolder = stat.Mode&unix.S_IFMT == unix.S_IFDIR
 	covered = filesystem.Flags&unix.ST_RDONLY != 0
 	if g.Op == mount.Hide {
-		covered = covered && isMask(&stat, &filesystem)
+		covered = covered && isMountPoint(&stat, in) && isMask(&stat, &filesystem)
 	}
 	return covered, isFolder, nil
+}
+
+func isMountPoint(stat *unix.Statx_t, in *folder) bool {
+	if stat.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT == 0 {
+		// gVisor does not say. A mask is in another file system than its folder.
+		return unix.Mkdev(stat.Dev_major, stat.Dev_minor) != in.identity[0]
+	}
+	return stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
 // isMask recognises what carrel mounts over a hidden path. Being a mount point is not enough: the host may have
 // renamed a read-only file there.
 func isMask(stat *unix.Statx_t, filesystem *unix.Statfs_t) bool {
-	if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 {
-		return false
-	}
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFCHR:
 		return true

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 )
 
 // dnotify is used because inotify does not fit a fleet: a user gets 128
@@ -25,15 +27,32 @@ const (
 	ownerThread = 0 // F_OWNER_TID
 )
 
-// notifier belongs to the goroutine that made it.
-type notifier struct {
+// A notifier tells of new names in folders. It belongs to the goroutine that made it.
+type notifier interface {
+	// watch lasts until the folder is closed.
+	watch(folder int) error
+	// wait returns the folders that have changed, once there are some or stop is readable.
+	wait() (changed map[int]bool, stopped bool, err error)
+	close()
+}
+
+func newNotifier(stop int) (notifier, error) {
+	if gvisor.IsKernel() {
+		return newInotifier(stop)
+	}
+	return newDnotifier(stop)
+}
+
+type dnotifier struct {
 	thread        int32
 	signals, stop int
 }
 
-// newNotifier takes over the calling thread for good. The thread ends with the
+func (n *dnotifier) close() { unix.Close(n.signals) }
+
+// newDnotifier takes over the calling thread for good. The thread ends with the
 // goroutine, and any late signal with it.
-func newNotifier(stop int) (*notifier, error) {
+func newDnotifier(stop int) (*dnotifier, error) {
 	runtime.LockOSThread()
 	var set unix.Sigset_t
 	set.Val[0] = 1<<(changeSignal-1) | 1<<(overflowSignal-1)
@@ -41,11 +60,11 @@ func newNotifier(stop int) (*notifier, error) {
 		return nil, err
 	}
 	signals, err := unix.Signalfd(-1, &set, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
-	return &notifier{thread: int32(unix.Gettid()), signals: signals, stop: stop}, err
+	return &dnotifier{thread: int32(unix.Gettid()), signals: signals, stop: stop}, err
 }
 
 // watch asks for a signal whenever an open folder gets a new name, until the folder is closed.
-func (n *notifier) watch(folder int) error {
+func (n *dnotifier) watch(folder int) error {
 	// The owner comes first: F_NOTIFY would otherwise aim at the whole process.
 	owner := [2]int32{ownerThread, n.thread}
 	_, _, errno := unix.Syscall(unix.SYS_FCNTL, uintptr(folder), unix.F_SETOWN_EX, uintptr(unsafe.Pointer(&owner)))
@@ -64,8 +83,7 @@ func (n *notifier) watch(folder int) error {
 // anyFolder stands for changes that could not be told apart.
 const anyFolder = -1
 
-// wait returns the folders that have changed, once there are some or stop is readable.
-func (n *notifier) wait() (changed map[int]bool, stopped bool, err error) {
+func (n *dnotifier) wait() (changed map[int]bool, stopped bool, err error) {
 	changed = map[int]bool{}
 	for len(changed) == 0 && !stopped {
 		polled := []unix.PollFd{{Fd: int32(n.stop), Events: unix.POLLIN}, {Fd: int32(n.signals), Events: unix.POLLIN}}
@@ -80,7 +98,7 @@ func (n *notifier) wait() (changed map[int]bool, stopped bool, err error) {
 
 // drain gives up on telling folders apart if the queue is long, so that
 // a flood of new files cannot bury the one that matters.
-func (n *notifier) drain(changed map[int]bool) {
+func (n *dnotifier) drain(changed map[int]bool) {
 	var batch [32]unix.SignalfdSiginfo
 	const size, maxBatches = int(unsafe.Sizeof(batch[0])), 64
 	for range maxBatches {

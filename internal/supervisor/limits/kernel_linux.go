@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 )
 
 // kernelLimits is the part of a Limiter that Linux enforces.
@@ -35,7 +37,8 @@ func (l *Limiter) makeCgroups(set []Limit) {
 			wanted = append(wanted, limit.Key)
 		}
 	}
-	if len(wanted) > 0 && l.target.Init != 0 {
+	// The cgroups of gVisor take any limit, and enforce none.
+	if len(wanted) > 0 && l.target.Init != 0 && !gvisor.IsKernel() {
 		l.kernel.groups, l.kernel.noGroup = makeGroups(wanted, l.target)
 	}
 }
@@ -61,6 +64,13 @@ func (l *Limiter) applyInKernel(limit Limit) (Mechanism, error) {
 }
 
 func (l *Limiter) applyWithoutCgroup(limit Limit) (Mechanism, error) {
+	if (limit.Key == Memory || limit.Key == CPUs) && gvisor.IsKernel() {
+		return "", Refusal{
+			Limit:  limit,
+			Cause:  errors.New("gVisor enforces no cgroup, and does not show what a process's memory is made of"),
+			Remedy: "remove the key and limit the container instead",
+		}
+	}
 	switch limit.Key {
 	case FileSize:
 		l.kernel.rlimits = append(l.kernel.rlimits, rlimit{unix.RLIMIT_FSIZE, func() int64 { return limit.Amount }})

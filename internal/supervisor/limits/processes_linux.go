@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // the kernel exempts a user who is root outside this namespace.
 func (l *Limiter) limitProcesses(limit Limit) Mechanism {
 	// Without namespaces the rlimit would count all of the user's processes.
-	hasRlimit := l.target.Scratch == "" && os.Getuid() != 0 && countsByNamespace()
+	hasRlimit := l.target.Scratch == "" && os.Getuid() != 0 && countsByNamespace() && !gvisor.IsKernel()
 	reported := false
 	l.addPoller(func(uint64) (*Violation, time.Duration) {
 		allowed := limit.Amount

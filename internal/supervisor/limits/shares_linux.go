@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/gvisor"
 )
 
 // shareOf returns the part of an allowance of the user's that one sandbox with limits may take.
@@ -11,9 +13,9 @@ func shareOf(allowance int64) int64 { return max(allowance/4, min(allowance, 1))
 
 func sysctl(name string) int64 { return field(contents("/proc/sys/"+name), "") }
 
-// SharesFor returns the shares of a sandbox with these limits, or nil if it has none.
+// SharesFor returns the shares of a sandbox with these limits, or nil if it has none. gVisor counts none of these.
 func SharesFor(set []Limit, nested bool) *Shares {
-	if len(set) == 0 {
+	if len(set) == 0 || gvisor.IsKernel() {
 		return nil
 	}
 	shares := &Shares{
@@ -40,7 +42,7 @@ func SharesFor(set []Limit, nested bool) *Shares {
 
 // limitShares bounds the queued signals and the message queues, which are counted against rlimits.
 func (l *Limiter) limitShares() {
-	if l.target.Init == 0 {
+	if l.target.Init == 0 || gvisor.IsKernel() {
 		return
 	}
 	for _, resource := range []int{unix.RLIMIT_SIGPENDING, unix.RLIMIT_MSGQUEUE} {

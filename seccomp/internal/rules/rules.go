@@ -34,6 +34,7 @@ func All() []Filter {
 		// This ends before fchmodat2 and setxattrat, for which libc has older calls.
 		{Name: "shared", rules: withoutNamespaces, lastReviewed: unix.SYS_CACHESTAT},
 		{Name: "no-unix-sockets", rules: noUnixSockets(), lastReviewed: unix.SYS_REMOVEXATTRAT},
+		{Name: "gvisor", rules: inGVisor(), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		// A process can have only one listener, so there is a filter for each mix. Refusals win over these.
 		{Name: "brokered", rules: brokered(), lastReviewed: unix.SYS_REMOVEXATTRAT},
 		{Name: "writes", rules: usual, lastReviewed: unix.SYS_REMOVEXATTRAT},

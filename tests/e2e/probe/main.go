@@ -47,9 +47,10 @@ var verbs = map[string]verb{
 	"symlink":  act(func(a []string) error { return os.Symlink(a[0], a[1]) }),
 	"chmod":    act(func(a []string) error { return unix.Chmod(a[0], uint32(number(a[1]))) }),
 	"truncate": act(func(a []string) error { return os.Truncate(a[0], 0) }),
+	"mknod":    act(func(a []string) error { return unix.Mknod(a[0], uint32(number(a[1])), number(a[2])) }),
 	"signal":   act(func(a []string) error { return unix.Kill(number(a[0]), 0) }),
 	"open": act(func(a []string) error {
-		fd, err := unix.Open(a[0], map[string]int{"r": unix.O_RDONLY, "w": unix.O_WRONLY, "ioctl": unix.O_ACCMODE}[a[1]], 0)
+		fd, err := unix.Open(a[0], map[string]int{"r": unix.O_RDONLY, "w": unix.O_WRONLY, "ioctl": unix.O_ACCMODE, "emptied": unix.O_TRUNC}[a[1]], 0)
 		unix.Close(fd)
 		return err
 	}),
