@@ -126,20 +126,10 @@ func (r *reader) followScript(b block) {
 		if !strings.HasPrefix(line, "carrel ") {
 			continue
 		}
-		if agent, inBackground := strings.CutSuffix(line, " &"); inBackground {
-			r.startAgent(agent)
-		} else if output, err := r.run(line); err != nil {
+		if output, err := r.run(line); err != nil {
 			r.Errorf("$ %s\n%s%v", line, output, err)
 		}
 	}
-}
-
-// startAgent returns once the agent answers, as it would by the time that a person types on.
-func (r *reader) startAgent(line string) {
-	agent := r.shell("exec " + line)
-	check(r.T, agent.Start())
-	r.Cleanup(func() { _, _ = agent.Process.Kill(), agent.Wait() }) // the page may have stopped it
-	r.runUntil("carrel ps --json", `"answers": true`)
 }
 
 // runUntil repeats a line until it shows what a command in the background brings about.
