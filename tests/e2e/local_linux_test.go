@@ -31,11 +31,12 @@ func TestLocalSocketsBehaveAsOutside(t *testing.T) {
 	w := newWorld(t)
 	python := program(t, "python3")
 	w.env = append(w.env, "UNIQUE="+filepath.Base(w.root))
-	host := w.host(python, "-c", localSockets)
+	ipv6 := fmt.Sprint(hasLoopback6())
+	host := w.host(python, "-c", localSockets, ipv6)
 	host.Dir = w.folder("../outside")
 	outside := w.finish(host).succeeds().stdout
 	contains(t, outside, "twice EADDRINUSE", "b'two' second", "interrupted", "gone ECONNREFUSED")
-	w.run([]string{"--env", "UNIQUE"}, python, "-c", localSockets).want(0, outside)
+	w.run([]string{"--env", "UNIQUE"}, python, "-c", localSockets, ipv6).want(0, outside)
 }
 
 // mailbox is a datagram socket of the host's. take returns what has come so far, without waiting.
@@ -95,6 +96,16 @@ func TestDatagramsReachNoSocketOfTheHosts(t *testing.T) {
 	granted, take := w.mailbox("unixgram", w.path("granted"))
 	w.run(w.profile(writesWorkspace+"network: {unix_sockets: [granted]}"), python, "-c", sendDatagrams, granted).want(0, "")
 	contains(t, take(), "sendto sendmsg connect")
+
+	// A new Landlock would stop a real pair too. An older one relies on this: the stand-in knows no other end.
+	const pair = `
+import socket, sys
+left, right = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+left.sendto(b"pair", sys.argv[1])
+print(right.recv(9))`
+	if !mounts.present() {
+		w.run(nil, python, "-c", pair, w.path("../unlisted")).want(0, "b'pair'\n")
+	}
 }
 
 func TestAgentsDoNotShareDatagramPorts(t *testing.T) {

@@ -5,9 +5,13 @@ import os
 import signal
 import socket
 import struct
+import sys
 import threading
 from collections.abc import Callable
 from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET
+
+# The host decides, since a new network namespace may have ::1 where a container has none.
+HAS_IPV6 = sys.argv[1] == "true"
 
 
 def show(what: str, act: Callable[[], object]) -> None:
@@ -123,21 +127,13 @@ def tcp_wildcards() -> None:
     unbound.listen()
     socket.create_connection(("127.0.0.1", unbound.getsockname()[1]))
     print(unbound.getsockname()[0])
-    if has_ipv6():
+    if HAS_IPV6:
         both = socket.create_server(("::", 0), family=AF_INET6, dualstack_ipv6=True)
         for host in ("127.0.0.1", "::1"):
             print(both.getsockname()[0], socket.create_connection((host, both.getsockname()[1])).getpeername()[0])
 
 
-def has_ipv6() -> bool:
-    try:
-        bound(AF_INET6, SOCK_STREAM, ("::1", 0))
-    except OSError:
-        return False
-    return True
-
-
-for family, host in [(AF_INET, "127.0.0.1")] + [(AF_INET6, "::1")] * has_ipv6():
+for family, host in [(AF_INET, "127.0.0.1")] + [(AF_INET6, "::1")] * HAS_IPV6:
     udp(family, host)
     tcp(family, host)
 tcp_wildcards()
