@@ -42,9 +42,6 @@ func (h Handlers) AddQuick(handler Handler, numbers ...int) {
 	}
 }
 
-// Continue is the handler for a call that is trapped but needs nothing done.
-func Continue(*Call) error { return ErrContinue }
-
 // handle fails a call that has no handler, because the filter may have trapped it to enforce a rule.
 func (h Handlers) handle(c *Call) error {
 	handlers := h[c.Number()].handlers

@@ -38,7 +38,7 @@ func onFilteredThread(t *testing.T, server *Server, act func()) {
 func TestOneServerAnswersManyListenersAndForgetsThem(t *testing.T) {
 	const refusedPid = 1
 	handlers := Handlers{}
-	handlers.Add(Continue, unix.SYS_GETPRIORITY)
+	handlers.Add(func(*Call) error { return ErrContinue }, unix.SYS_GETPRIORITY)
 	handlers.Add(func(c *Call) error {
 		if c.Int(1) == refusedPid {
 			return unix.EXDEV
