@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -48,7 +47,6 @@ type checkReport struct {
 }
 
 func (f *checkFlags) check(c *cli.Context) error {
-	debug.SetGCPercent(400) // nearly all that resolving allocates is short-lived
 	agents, err := f.gather(c)
 	if err != nil {
 		return err

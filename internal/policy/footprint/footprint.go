@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/internal/workspace/private"
@@ -90,10 +91,13 @@ func Of(p *policy.Policy, site Site) Footprint {
 		Ports:    portsOf(p.Hosts, site.SharedLoopback),
 		Warnings: warnings(p),
 	}
-	for _, zone := range p.Files.Zones() {
+	zones, anchors := p.Files.Zones(), p.Files.Anchors()
+	f.Zones = make([]Zone, 0, len(zones)+1)
+	f.Stakes = make([]Stake, 0, len(anchors))
+	for _, zone := range zones {
 		f.addZone(zone, p.Plan.HomeSource)
 	}
-	for _, anchor := range p.Files.Anchors() {
+	for _, anchor := range anchors {
 		f.addStake(anchor, p.SecretFiles)
 	}
 	if site.Private != "" {
@@ -104,7 +108,7 @@ func Of(p *policy.Policy, site Site) Footprint {
 }
 
 func (f *Footprint) addZone(from mount.Zone, home string) {
-	zone := Zone{Path: from.Path, Read: ruleOf(from.Read), Write: ruleOf(from.Write)}
+	zone := Zone{Path: intern(from.Path), Read: ruleOf(from.Read), Write: ruleOf(from.Write)}
 	if from.Path == home {
 		zone.What = Home
 	} else if from.Write.Given {
@@ -124,17 +128,20 @@ func ruleOf(grant mount.Grant) Rule {
 	return Rule{Text: describe(grant.Origin.String()), Shared: grant.Shared, BuiltIn: grant.BuiltIn}
 }
 
+// intern keeps one copy of a text. Thousands of agents have the same system paths and presets.
+func intern(text string) string { return unique.Make(text).Value() }
+
 // describe supplies a text for the origin that a profile made in Go lacks.
 func describe(origin string) string {
 	if origin == "" {
 		return "its profile"
 	}
-	return origin
+	return intern(origin)
 }
 
 func (f *Footprint) addStake(anchor mount.Anchor, secrets []string) {
 	rule := anchor.Rule
-	stake := Stake{Path: anchor.Path, What: Grant}
+	stake := Stake{Path: intern(anchor.Path), What: Grant}
 	stake.Rule = Rule{Text: describe(rule.Origin.String()), Shared: rule.Shared, BuiltIn: anchor.BuiltIn}
 	switch key := rule.Origin.Key; {
 	case strings.HasPrefix(rule.Path, "/dev/fd/"), strings.HasPrefix(rule.Path, "/dev/std"),

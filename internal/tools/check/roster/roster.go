@@ -80,6 +80,7 @@ func Load(references, names []string) (Roster, error) {
 		if m.err == nil {
 			m.footprint, m.err = footprintOf(m.profile, self, i+1, survey)
 			m.footprint.Profile = cmp.Or(m.footprint.Profile, m.reference) // two pipes are two agents
+			m.profile = nil                                                // it is larger than its footprint
 		}
 	})
 	for _, m := range members {
