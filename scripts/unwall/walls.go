@@ -246,7 +246,7 @@ var walls = []wall{
 
 	{"landlock: the ruleset", "landlock", table, lockdown, "!namespaces, (*builder).enforceRuleset", "false, (*builder).enforceRuleset"},
 	{"landlock: the filter", "landlock", "TestTheUsersSharedMemoryIsOutOfReach", privileges, "seccomp.Shared", "seccomp.Namespaces"},
-	{"gVisor: device files", "gVisor", "TestInGVisorFilesAreWalled", lockdown, "l.Host.GVisor, (*builder).filterForGVisor", "false, (*builder).filterForGVisor"},
+	{"gVisor: device files, and signals to init", "gVisor", "TestInGVisorFilesAreWalled", lockdown, "l.Host.GVisor, (*builder).filterForGVisor", "false, (*builder).filterForGVisor"},
 	{"gVisor: mounts in a read grant", "gVisor", hostsMounts, readOnly, "range s.host.beneath(at)", "range s.host[:0]"},
 	{"gVisor: a read-only tmpfs or volume", "gVisor", "TestInGVisorReadOnlyHoldsOnEveryFileSystem", readOnly, "case in.obeysReadOnly:", "case true:"},
 	{"gVisor: other programs' terminals", "gVisor", "TestInGVisorASandboxStays", "internal/linux/mounts/kernel_linux.go", `"newinstance", "", `, ""},

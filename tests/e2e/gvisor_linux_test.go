@@ -41,6 +41,10 @@ func TestInGVisorFilesAreWalled(t *testing.T) {
 		"write /new", "EROFS", "list /../var/tmp/..", "tmp", "write /dev/null", "ok", "chmod /dev/zero 0600", "ok",
 		"read /proc/1/exe", "EACCES", "read /proc/1/root/etc/passwd", "EACCES", "open /proc/1/mem r", "EACCES",
 		makeDevice, "EPERM",
+		fmt.Sprint("syscall ", unix.SYS_KILL, " 1 0"), "ok",
+		fmt.Sprint("syscall ", unix.SYS_KILL, " 1 ", int(unix.SIGKILL)), "EPERM",
+		fmt.Sprint("syscall ", unix.SYS_TGKILL, " 1 1 ", int(unix.SIGKILL)), "EPERM",
+		fmt.Sprint("syscall ", unix.SYS_SETPGID, " 0 1"), "EPERM",
 		fmt.Sprint("syscall ", unix.SYS_UNSHARE, " ", unix.CLONE_NEWUSER), "EPERM",
 		fmt.Sprint("syscall ", unix.SYS_SETRLIMIT, " ", unix.RLIMIT_RSS, " ptr"), "EPERM",
 	}))
@@ -154,7 +158,7 @@ func TestInGVisorASandboxStays(t *testing.T) {
 		$carrel exec $name -c 'mkdir /tmp/real; ln -s /tmp/real /tmp/link; ln -s /proc/1/exe /tmp/init; ln -s '$PWD/../secret' /tmp/out'
 		$carrel cp ../note $name:/tmp/link/note; $carrel cp $name:/tmp/link/../real/note back; cat back; echo
 		$carrel cp $name:/tmp/init/ init; $carrel cp ../note $name:/tmp/out
-		$carrel exec $name --timeout 1s -c 'setsid sleep 100 & wait'; echo status $?
+		$carrel exec $name --timeout 1s -c 'kill -STOP 1; kill -KILL 1; setsid sleep 100 & wait'; echo status $?
 		$carrel exec $name -c 'cat /proc/[0-9]*/comm' | grep -c sleep
 		$carrel grant $name --read ../note`)
 	contains(t, r.stdout, "copied\n", "too many levels of symbolic links", "status 124\n0\n", "gVisor cannot mount in a running sandbox")
