@@ -78,7 +78,7 @@ func (c *Conn) ask(request child.Request, list *List, first []int) *Pending {
 	defer c.sending.Unlock()
 	err := c.send(request, list, first)
 	// If the child is gone, an earlier reply or the end of the socket says why.
-	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) {
+	if err != nil && !isChildGone(err) {
 		p.done = true
 		p.err = err
 		return p
@@ -87,6 +87,11 @@ func (c *Conn) ask(request child.Request, list *List, first []int) *Pending {
 	defer c.mutex.Unlock()
 	c.pending = append(c.pending, p)
 	return p
+}
+
+// isChildGone is true of a failure to send after which the child's last replies are still to be read.
+func isChildGone(err error) bool {
+	return errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)
 }
 
 // send passes the descriptors in first ahead of the list's own.
@@ -105,8 +110,11 @@ func (c *Conn) send(request child.Request, list *List, first []int) error {
 	}
 	for _, part := range parts {
 		for chunk := range slices.Chunk(part, child.ChunkSize) {
-			if err := c.socket.send(chunk, nil); err != nil {
+			err := c.socket.send(chunk, nil)
+			if err != nil && !isChildGone(err) {
 				c.Close() // the child would take the next request for the rest of this program
+			}
+			if err != nil {
 				return err
 			}
 		}

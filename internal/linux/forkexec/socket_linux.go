@@ -59,11 +59,17 @@ func (s Socket) receive(message []byte) (fds []int, sender int, err error) {
 	var size, controlSize, flags int
 	var failure error
 	control := make([]byte, unix.CmsgSpace(4)+unix.CmsgSpace(unix.SizeofUcred))
+	sawEnd := false
 	err = raw.Read(func(fd uintptr) bool {
 		for {
 			size, controlSize, flags, _, failure = unix.Recvmsg(int(fd), message, control, unix.MSG_CMSG_CLOEXEC)
-			// ECONNRESET says that the child died with requests unread. Its last replies follow.
-			if !errors.Is(failure, unix.ECONNRESET) {
+			switch {
+			case errors.Is(failure, unix.ECONNRESET):
+				// The child died with requests unread. Its last replies follow.
+			case failure == nil && size == 0 && !sawEnd:
+				// The kernel looks for a message and then for a hang-up. Both may have come in between.
+				sawEnd = true
+			default:
 				return !errors.Is(failure, unix.EAGAIN)
 			}
 		}
