@@ -65,6 +65,9 @@ func (p *Plan) checkCoverable(path string) error {
 		}
 	}
 	for _, step := range p.Steps {
+		if step.Op == Generated && fsutil.Within(step.Path, "/sys") {
+			continue // it only stands in for the kernel's file, until that is granted
+		}
 		if fsutil.Within(step.Path, path) && !slices.Contains([]Op{Folder, Symlink, BindRead, BindWrite}, step.Op) {
 			return fmt.Errorf("%s is or holds %s, which is the sandbox's own; %s", path, step.Path, remedy)
 		}
