@@ -160,7 +160,8 @@ func TestExecHasATerminal(t *testing.T) {
 	c.press("exit 5\n").see("outer> ").press("echo status $?\n").see("status 5")
 
 	c.press(exec + " $probe signals\n").see("waiting\r\n").press("\x03").see("SIGINT\r\n").press("\x1a").see("Stopped")
-	c.press("kill %1; fg; echo ended $?\n").see("ended 0")
+	// By its pid, since bash continues a job that it kills by number, which may then end before fg.
+	c.press("kill $(jobs -p); fg; echo ended $?\n").see("ended 0")
 	c.press(exec + "\n").press("echo in $CARREL; exit\n").see("in " + name)
 }
 
