@@ -168,10 +168,8 @@ func (p *protector) protectHookFolder(hooks string, worktrees []string) {
 
 // protectHookScripts protects what the hooks in a folder lead to: the targets of symlinks, and a hooks manager's files.
 func (p *protector) protectHookScripts(hooks string, worktrees []string) {
-	const maxHooks = 100
-	entries := p.list(p.host.resolve(hooks).path)
 	var managed []string
-	for _, entry := range entries[:min(len(entries), maxHooks)] {
+	for _, entry := range p.list(p.host.resolve(hooks).path) {
 		if strings.HasSuffix(entry.Name(), ".sample") {
 			continue
 		}
