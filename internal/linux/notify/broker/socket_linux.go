@@ -132,24 +132,30 @@ func (b *Broker) socket(c *notify.Call) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	if isIP {
+	kept := socket{family: family, fd: fd}
+	number, err := handOver(c, &kept)
+	if err != nil {
+		kept.release()
+		return err
+	}
+	// By the time that the call returns, the table's copy must be the only one here.
+	b.sockets.put(kept)
+	return c.Return(number)
+}
+
+// handOver gives the caller a descriptor for a new socket, and returns its number there.
+func handOver(c *notify.Call, s *socket) (number int, err error) {
+	if s.family == unix.AF_INET || s.family == unix.AF_INET6 {
 		// Whatever else goes wrong, no packet leaves the machine. Undoing this takes CAP_NET_RAW.
-		if err := unix.BindToDevice(fd, "lo"); err != nil {
-			return err
+		if err := unix.BindToDevice(s.fd, "lo"); err != nil {
+			return -1, err
 		}
 	}
-	kept := socket{family: family}
-	kept.inode, err = inodeOf(fd)
+	s.inode, err = inodeOf(s.fd)
 	if err != nil {
-		return err
+		return -1, err
 	}
-	kept.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	b.sockets.put(kept)
-	return c.ReturnFD(fd, c.Int(1)&unix.SOCK_CLOEXEC != 0)
+	return c.AddFD(s.fd, c.Int(1)&unix.SOCK_CLOEXEC != 0)
 }
 
 func inodeOf(fd int) (uint64, error) {
