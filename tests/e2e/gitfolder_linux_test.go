@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -416,6 +418,23 @@ func TestThreeAgentsCommitPushAndCollectAtOnce(t *testing.T) {
 	if said := w.sh("git fsck --no-dangling 2>&1; git -C ../up.git fsck --no-dangling 2>&1 | grep -v notice || true"); said != "" {
 		t.Error("git fsck says", said)
 	}
+}
+
+func TestAGitFolderIsWrittenThroughDotDotWhileTheHostRenames(t *testing.T) {
+	w := sealedWorld(t)
+	w.folder("deep")
+	here, there := w.file("../here", ""), w.path("../there")
+	var done atomic.Bool
+	var renaming sync.WaitGroup
+	renaming.Go(func() {
+		for !done.Load() {
+			_ = os.Rename(here, there) // only the attempt matters
+			here, there = there, here
+		}
+	})
+	defer renaming.Wait()
+	defer done.Store(true)
+	w.run(nil, "-c", `for i in $(seq 200); do echo $i >deep/../.git/COMMIT_EDITMSG; done`).want(0, "").saysNothing()
 }
 
 func TestAKilledCarrelLosesNoCommit(t *testing.T) {

@@ -71,9 +71,7 @@ func (s Sockets) isStopped(c *notify.Call, name string) bool {
 		return false
 	}
 	defer unix.Close(root)
-	fd, err := unix.Openat2(root, name, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
-	})
+	fd, err := fsutil.OpenInRoot(root, name, 0)
 	if err != nil {
 		return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES)
 	}

@@ -60,10 +60,7 @@ func (h *handler) findFolder(spelled string) string {
 	if name := path.Base(spelled); name == "." || name == ".." {
 		return ""
 	}
-	fd, err := unix.Openat2(h.root, spelled, &unix.OpenHow{
-		Flags:   unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC,
-		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
-	})
+	fd, err := fsutil.OpenInRoot(h.root, spelled, unix.O_DIRECTORY|unix.O_NOFOLLOW)
 	if err != nil {
 		return ""
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-sandbox/carrel/internal/event"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 	"github.com/carrel-sandbox/carrel/mount"
 )
@@ -134,20 +135,13 @@ func locate(root int, spelled string) (location, error) {
 	if name == "" || name == "." || name == ".." {
 		return location{}, unix.EINVAL
 	}
-	fd, err := openInRoot(root, folder, unix.O_DIRECTORY)
+	fd, err := fsutil.OpenInRoot(root, folder, unix.O_DIRECTORY)
 	if err != nil {
 		return location{}, err
 	}
 	defer unix.Close(fd)
 	canonical, err := os.Readlink(notify.PathOfFD(fd))
 	return location{path: path.Join(canonical, name), inReadOnlyFolder: isReadOnly(fd)}, err
-}
-
-func openInRoot(root int, path string, flags int) (int, error) {
-	return unix.Openat2(root, path, &unix.OpenHow{
-		Flags:   uint64(unix.O_PATH | unix.O_CLOEXEC | flags),
-		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
-	})
 }
 
 func isReadOnly(fd int) bool {

@@ -159,7 +159,7 @@ func inspect(root int, path string, follow bool) (file fileFacts, exists bool) {
 	if follow {
 		flags = 0
 	}
-	fd, err := openInRoot(root, path, flags)
+	fd, err := fsutil.OpenInRoot(root, path, flags)
 	if err != nil {
 		// A magic link, such as /dev/stdout, exists but is not followed.
 		return file, !os.IsNotExist(err)
