@@ -50,7 +50,7 @@ func declareReach(b *backend.Backend, spec *backend.Spec) (reach draft.Reach, er
 		if len(entries) > 0 && !store.Absent && !isBeneathWriteGrant(spec.Plan, store.Path) {
 			continue
 		}
-		if err := reach.Add(store.Grant); err != nil {
+		if err := reach.Add(store.Grant, draft.Store(store.Path)); err != nil {
 			return reach, err
 		}
 		if !draft.Store(store.Path).IsEmpty() {

@@ -218,7 +218,7 @@ var walls = []wall{
 
 	{"draft: the store is hidden", "native", "TestNoSandboxCanReadAnothersDraft", "mount/draft.go", "range d.Stores {", "range d.Stores[:0] {"},
 	{"draft: the store is made to be hidden", "native", firstDraft, "sandbox/draftstore.go", "!b.Can.Mount", "true"},
-	{"draft: none is made within reach", "landlock", firstDraft, "internal/workspace/draft/reach.go", "isMarked(folder)", "false"},
+	{"draft: none is made within reach", "landlock", firstDraft, "internal/workspace/draft/reach.go", "isMarked(folder, s)", "false"},
 	{"draft: no write grant above any", "landlock", firstDraft, "sandbox/draftstore.go", "!draft.Store(store.Path).IsEmpty()", "false"},
 	{"control: the peer's uid", "native", "TestTheControlSocketIsOneUsers", "internal/supervisor/control/protocol.go", "uid != os.Geteuid()", "uid < 0 && os.Geteuid() < 0"},
 	{"cp: planted links on the host", "native", "TestCpFollowsNoLinkThatTheSandboxCouldHavePlanted", "internal/supervisor/files/host.go", "c.Outside(absolute)", "filepath.EvalSymlinks(absolute)"},

@@ -10,14 +10,14 @@ import (
 // that store. It may run as long as the store is empty. The lock is not in the store, which the command could replace.
 type Reach []*os.File
 
-// Add locks one more folder. Only then may the caller rely on Store.IsEmpty.
-func (r *Reach) Add(grant string) error {
+// Add locks one more folder, for one store. Only then may the caller rely on Store.IsEmpty.
+func (r *Reach) Add(grant string, store Store) error {
 	folder, err := os.Open(grant)
 	if err != nil {
 		return err
 	}
 	*r = append(*r, folder)
-	return setMark(folder)
+	return setMark(folder, store)
 }
 
 // Close comes once no process of the sandbox is left.
@@ -32,7 +32,7 @@ func (r Reach) Close() {
 func (s Store) checkUnreached(isFirst bool) error {
 	for folder := string(s); isFirst && folder != "/"; {
 		folder = filepath.Dir(folder)
-		if isMarked(folder) {
+		if isMarked(folder, s) {
 			return fmt.Errorf("a running sandbox is granted %s, and its backend cannot hide drafts there; "+
 				"stop it, or point XDG_STATE_HOME elsewhere", folder)
 		}

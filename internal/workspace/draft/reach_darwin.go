@@ -7,6 +7,6 @@ import (
 
 // Seatbelt denies by name, so no sandbox on macOS has a Reach.
 
-func setMark(*os.File) error { return errors.ErrUnsupported }
+func setMark(*os.File, Store) error { return errors.ErrUnsupported }
 
-func isMarked(string) bool { return false }
+func isMarked(string, Store) bool { return false }
