@@ -22,8 +22,11 @@ type Profile struct {
 	Secrets    []Secret
 	Env        Env
 	Git        Git
-	Limits     Limits
-	Log        Text
+	// GitConfig is git.config: settings by key, as `git config` takes them. git gets all of them, in order.
+	// It is not a field of Git, which must stay comparable.
+	GitConfig []Pair
+	Limits    Limits
+	Log       Text
 	// Trace adds the files that the command was refused to its denials and its log.
 	Trace Switch
 	// Nested lets the command make namespaces.
@@ -149,8 +152,6 @@ type Git struct {
 	Identity Switch
 	// Settings brings those of the caller's settings that change what git records, and no credential.
 	Settings Switch
-	// Config is git settings by key, as `git config` takes them. git gets all of them, in order.
-	Config []Pair
 }
 
 // Env says which variables the command gets.

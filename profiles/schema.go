@@ -65,7 +65,7 @@ func schema(p *Profile) fields {
 		"git": mapping(fields{
 			"identity": boolean(&p.Git.Identity),
 			"settings": boolean(&p.Git.Settings),
-			"config":   pairs(&p.Git.Config),
+			"config":   pairs(&p.GitConfig),
 			"push":     listings(&p.Network.Push),
 		}),
 		"limits": mapping(fields{

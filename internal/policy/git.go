@@ -15,6 +15,7 @@ func (r *resolver) resolveGit() error {
 	env := p.variables.With(map[string]string{"GIT_CONFIG_SYSTEM": ""})
 	result, err := gitconfig.Generate(gitconfig.Request{
 		Profile: r.profile.Git,
+		Config:  r.profile.GitConfig,
 		Caller:  r.caller,
 		Home:    p.Home,
 		Workdir: p.Workdir,

@@ -19,7 +19,9 @@ import (
 // Request is what the file is generated from.
 type Request struct {
 	Profile profiles.Git
-	Caller  caller.Caller
+	// Config is what the profile itself sets.
+	Config []profiles.Pair
+	Caller caller.Caller
 	// Home is the caller's home folder. Workdir is where the command starts, which decides each includeIf.
 	Home, Workdir string
 	Files         *mount.Policy
@@ -49,7 +51,7 @@ type generator struct {
 // Generate returns the files for a profile's git keys.
 func Generate(request Request) (Result, error) {
 	profile := request.Profile
-	if !profile.Identity.On && !profile.Settings.On && len(profile.Config) == 0 {
+	if !profile.Identity.On && !profile.Settings.On && len(request.Config) == 0 {
 		return Result{}, nil
 	}
 	g := generator{Request: request}
@@ -81,7 +83,7 @@ func Generate(request Request) (Result, error) {
 }
 
 func (g *generator) parseOwn() error {
-	for _, pair := range g.Profile.Config {
+	for _, pair := range g.Config {
 		key, ok := parseKey(pair.Name)
 		if !ok {
 			return pair.Origin.Errorf("git has no such key; write SECTION.NAME or SECTION.SUBSECTION.NAME, " +
