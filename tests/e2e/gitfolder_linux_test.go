@@ -98,6 +98,28 @@ func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
 	w.run(w.unprotected(), "sh", "-ec", strings.Join(acts, "\n")).succeeds()
 }
 
+// Older versions of git bisect pass that file to eval.
+func TestABisectionWorksAndLeavesTheHostNoPaths(t *testing.T) {
+	w := sealedWorld(t)
+	w.sh("for i in 1 2 3 4 5; do echo $i > count; git add count; git commit -qm $i; done")
+	const bisect = `git bisect start HEAD HEAD~4 -- count >/dev/null
+		git bisect run sh -c 'test $(cat count) -lt 3' >/dev/null
+		git log -1 --format=%s bisect/bad`
+	w.run(withGit, "sh", "-ec", bisect).want(0, "3\n")
+	if paths := w.contents(".git/BISECT_NAMES"); paths != "" {
+		t.Errorf("the host has the paths %q", paths)
+	}
+	w.run(withGit, "-c", "echo x > .git/ORIG_HEAD; ln -f .git/ORIG_HEAD .git/BISECT_NAMES").says("Invalid cross-device link")
+	w.run(withGit, "-c", "mv .git/ORIG_HEAD .git/BISECT_NAMES").says("blocked write " + w.path(".git/BISECT_NAMES"))
+	w.run(withGit, "git", "bisect", "reset").succeeds()
+	w.probesOutside(steps{"stat .git/BISECT_NAMES", "ENOENT"})
+
+	w.run(w.unprotected(), "sh", "-ec", bisect).want(0, "3\n")
+	if paths := w.contents(".git/BISECT_NAMES"); !strings.Contains(paths, "'count'") {
+		t.Errorf("without the wall, the host has the paths %q", paths)
+	}
+}
+
 func TestAToolsFolderInAGitFolderCanBeGranted(t *testing.T) {
 	w := sealedWorld(t)
 	w.folder(".git/annex")

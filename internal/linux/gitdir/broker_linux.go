@@ -184,6 +184,8 @@ func (b *Broker) change(c *notify.Call, p place, op writes.Op) error {
 		return b.changePrivate(c, p, op)
 	case commonDir:
 		return changeCommonDir(c, p, op)
+	case bisectPaths:
+		return changeBisectPaths(c, p, op)
 	case unknown:
 		// A folder here may be the rest of a submodule's name.
 		if p.kind == submoduleFolder && (op.Kind == writes.Mkdir || op.Kind == writes.Rmdir) {

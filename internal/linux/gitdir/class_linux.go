@@ -40,6 +40,8 @@ const (
 	private
 	// commonDir is the file by which a new worktree finds its repository. The supervisor writes it.
 	commonDir
+	// bisectPaths is the list of paths to which a bisection is limited. It stays empty.
+	bisectPaths
 )
 
 // privateFolder is where the private copies are kept, in the repository's git folder.
@@ -89,6 +91,8 @@ func classifyTop(kind folderKind, name, lower string) class {
 		return data
 	case "index", "merge_rr":
 		return checked
+	case "bisect_names":
+		return bisectPaths
 	case "packed-refs", "packed-refs.lock", "packed-refs.new", "shallow", "shallow.lock", "description",
 		"gc.pid", "gc.pid.lock", "gc.log", "gc.log.lock", "gitdir", "locked":
 		return data
@@ -110,8 +114,8 @@ func classifyTop(kind folderKind, name, lower string) class {
 const (
 	// stateFiles hold the names of commits, and messages.
 	stateFiles = "*_HEAD *MSG AUTO_MERGE MERGE_MODE MERGE_AUTOSTASH EDIT_DESCRIPTION BRANCH_DESCRIPTION " +
-		"NOTES_MERGE_* BISECT_ANCESTORS_OK BISECT_EXPECTED_REV BISECT_FIRST_PARENT BISECT_LOG BISECT_NAMES " +
-		"BISECT_RUN BISECT_START BISECT_TERMS"
+		"NOTES_MERGE_* BISECT_ANCESTORS_OK BISECT_EXPECTED_REV BISECT_FIRST_PARENT BISECT_LOG BISECT_RUN " +
+		"BISECT_START BISECT_TERMS"
 	// sharedFolders are those that git makes. What is in them has rules of its own.
 	sharedFolders = "objects refs logs reftable lfs rr-cache lost-found info remotes branches worktrees modules " +
 		"subtree-cache"
@@ -181,7 +185,7 @@ func hidesObeyedName(name string) bool {
 	return slices.ContainsFunc(strings.Split(below, "/"), func(part string) bool {
 		part = strings.TrimSuffix(part, ".lock")
 		return git.IsObeyed(part) || isOperationState(part) ||
-			matches(part, "index sharedindex.* merge_rr alternates http-alternates attributes")
+			matches(part, "index sharedindex.* merge_rr bisect_names alternates http-alternates attributes")
 	})
 }
 

@@ -14,10 +14,11 @@ func TestEachNameInAGitFolderHasItsRule(t *testing.T) {
 			"objects info/refs_AbCdEf next-index-7.lock .COMMIT_EDITMSG.swp",
 		unknown: "some-tool some-tool/state svn/.metadata NEW_FILE info/grafts info/lefthook-remotes/x " +
 			"config.tmp .carrel-config-1",
-		checked:    "HEAD index INDEX sharedindex.0123 MERGE_RR",
-		config:     "config config.worktree",
-		configLock: "config.lock config.worktree.lock",
-		private:    "hooks hooks/pre-commit rebase-merge/git-rebase-todo rebase-apply/apply-opt sequencer/opts",
+		checked:     "HEAD index INDEX sharedindex.0123 MERGE_RR",
+		bisectPaths: "BISECT_NAMES bisect_names",
+		config:      "config config.worktree",
+		configLock:  "config.lock config.worktree.lock",
+		private:     "hooks hooks/pre-commit rebase-merge/git-rebase-todo rebase-apply/apply-opt sequencer/opts",
 		refused: "commondir COMMONDIR Config CONFIG.lock Hooks/x conﬁg .git " +
 			"objects/tmp_objdir-a/info/alternates logs/config refs/config refs/hooks/x " +
 			"refs/heads/.git/config objects/info/alternates objects/info/http-alternates info/attributes " +

@@ -150,6 +150,22 @@ func changeCommonDir(c *notify.Call, p place, op writes.Op) error {
 	return discardWrites(c, path.Dir(p.path), op)
 }
 
+// changeBisectPaths leaves the host an empty file, since an older git bisect gives its text to the shell's eval.
+// A bisection without the paths takes more steps, and finds the same commit.
+func changeBisectPaths(c *notify.Call, p place, op writes.Op) error {
+	switch {
+	case op.Kind == writes.Unlink:
+		return unlink(p.path, 0)
+	case op.Kind != writes.Open || op.Flags&unix.O_CREAT == 0:
+		return refuse(p.path, op, errObeyed)
+	}
+	err := writeFile(p.path, nil, 0o666, nil)
+	if err != nil {
+		return err
+	}
+	return discardWrites(c, path.Dir(p.path), op)
+}
+
 // discardWrites answers an open with a file that has no name.
 func discardWrites(c *notify.Call, folder string, op writes.Op) error {
 	file, err := createNameless(folder)
