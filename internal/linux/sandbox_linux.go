@@ -49,7 +49,10 @@ type sentList struct {
 func Begin(init *pid1.Init, isolation Isolation) *Sandbox {
 	s := &Sandbox{Init: init, trapped: map[bool]*notify.Server{}}
 	bare := &Lockdown{Isolation: isolation, Host: Host{UID: os.Geteuid(), GID: os.Getegid(), GVisor: gvisor.IsKernel()}, Plan: &mount.Plan{}}
-	b := bare.newBuilder(&sys.List{}, &backend.Command{}).add(withoutPlan)
+	const callsWithoutPlan = 100
+	b := bare.newBuilder(&sys.List{}, &backend.Command{})
+	b.Grow(callsWithoutPlan)
+	b.add(withoutPlan)
 	s.sockets.first = sentList{b, s.Ask(child.Request{Op: child.Run, Flags: child.ExitOnFailure}, b.List)}
 	return s
 }
@@ -100,7 +103,14 @@ func (s *Sandbox) AwaitLockdown() (Handles, error) {
 		sent.Close()
 		return b.handles(nil), early
 	}
-	return b.handles(sent), err
+	if err != nil {
+		return b.handles(sent), err
+	}
+	if err := s.RestoreCPUs(); err != nil {
+		sent.Close()
+		return b.handles(nil), err
+	}
+	return b.handles(sent), nil
 }
 
 // PeekAtMounts returns the handles of the mounts that another program has made, before the lockdown.

@@ -151,6 +151,14 @@ func TestNoPrivilegesInside(t *testing.T) {
 	w.run(nil, "id", "-u").want(0, fmt.Sprintln(os.Getuid()))
 }
 
+// init is kept off the supervisor's CPU during the start.
+func TestACommandHasTheCallersCPUs(t *testing.T) {
+	w := newWorld(t)
+	var outside unix.CPUSet
+	check(t, unix.SchedGetaffinity(0, &outside))
+	w.run(nil, "nproc").want(0, fmt.Sprintln(outside.Count()))
+}
+
 func TestEveryNamespaceIsNew(t *testing.T) {
 	w := newWorld(t)
 	w.needs(mounts)

@@ -34,6 +34,7 @@ func fork(weak bool) *forked {
 	if err != nil {
 		return &forked{err: explain(err)}
 	}
+	init.AvoidThisCPU()
 	return &forked{base: linux.Begin(init, linux.Native), weak: weak}
 }
 
@@ -46,6 +47,7 @@ func (f *forked) build(spec *backend.Spec) (backend.Sandbox, error) {
 	lockdown.Proc = mounts.ProcFor(f.weak && !lockdown.Host.GVisor)
 	f.base.SetLockdown(lockdown)
 	sandbox := namespaces.New(spec, f.base, explain)
+	f.base.AvoidThisCPU() // again, since the supervisor may have moved
 	if err := sandbox.StartLockdown(); err != nil {
 		return nil, err
 	}

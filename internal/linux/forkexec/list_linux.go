@@ -35,9 +35,17 @@ type purposeFrom struct {
 	first int
 }
 
-// Grow makes room for about this many more calls.
+// Grow makes room for about this many more calls. Growing step by step would touch twice as many new pages.
 func (l *List) Grow(calls int) {
-	l.calls = append(make([]child.Call, 0, len(l.calls)+calls), l.calls...)
+	const dataPerCall, callsPerPurpose = 32, 4
+	l.calls = withRoom(l.calls, calls)
+	l.data = withRoom(l.data, calls*dataPerCall)
+	l.purposes = withRoom(l.purposes, calls/callsPerPurpose)
+}
+
+// withRoom is slices.Grow, except that it does not touch the new pages to clear them.
+func withRoom[T any](elements []T, more int) []T {
+	return append(make([]T, 0, len(elements)+more), elements...)
 }
 
 // To gives the purpose of the calls that follow: an action, and any path that it acts on.

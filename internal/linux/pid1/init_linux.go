@@ -28,6 +28,9 @@ type Init struct {
 	reaped   sync.Once
 	status   syscall.WaitStatus
 	usage    syscall.Rusage
+
+	// allowedCPUs is nil unless AvoidThisCPU has taken one away.
+	allowedCPUs *unix.CPUSet
 }
 
 // Fork starts init as a fork of this process, in new namespaces.
