@@ -76,7 +76,7 @@ func (w wall) takeOut(tools string) error {
 	suite.Env = append(os.Environ(), "CARREL_E2E_TOOLS="+tools, "CARREL_E2E_BACKEND="+w.backend)
 	output, _ := suite.CombinedOutput()
 	switch {
-	case strings.Contains(string(output), "--- FAIL: "+startsAtAll):
+	case w.test != startsAtAll && strings.Contains(string(output), "--- FAIL: "+startsAtAll):
 		return fmt.Errorf("no sandbox starts without it, which proves nothing: %s", output)
 	case strings.Contains(string(output), "--- FAIL: "+w.test):
 	case strings.Contains(string(output), "running tests:\n\t\t"+w.test):
@@ -88,4 +88,5 @@ func (w wall) takeOut(tools string) error {
 	return nil
 }
 
+// startsAtAll is also the test of the walls without which a start must fail.
 const startsAtAll = "TestArgumentsArriveByteForByte"

@@ -67,6 +67,10 @@ const (
 )
 
 var walls = []wall{
+	{"the user namespace", "native", startsAtAll, namespaces, "unix.CLONE_NEWUSER | ", ""},
+	{"the pid namespace", "native", startsAtAll, namespaces, " | unix.CLONE_NEWPID", ""},
+	{"the mount namespace", "native", startsAtAll, namespaces, "unix.CLONE_NEWNS|", ""},
+	{"the network namespace", "native", startsAtAll, namespaces, "|unix.CLONE_NEWNET", ""},
 	{"the ipc namespace", "native", "TestTheUsersSharedMemoryIsOutOfReach", namespaces, "|unix.CLONE_NEWIPC", ""},
 	{"the uts namespace", "native", "TestEveryNamespaceIsNew", namespaces, "|unix.CLONE_NEWUTS", ""},
 	{"the cgroup namespace", "native", "TestEveryNamespaceIsNew", namespaces, "sys.Int(unix.CLONE_NEWCGROUP)", "sys.Int(0)"},
@@ -97,7 +101,7 @@ var walls = []wall{
 	{"/proc is sealed for root", "native", "TestTheKernelsSettingsAreOutOfReach", "internal/linux/hostcheck/hostcheck.go", "return true, ", "return false, "},
 	{"exec: only pipes cross", "native", "TestAResidentGetsNothingFromExecOrCp", "internal/cli/exec.go", "OnlyPipes: true", "Passable: func(string) bool { return true }"},
 	{"exec: a call's whole tree is killed", "native", "TestKillingACallEndsItsWholeTreeAndNothingElse", "internal/linux/pid1/marks_linux.go", "if len(killed) == 0 {", "if true {"},
-	{"exec: init keeps no folder of bubblewrap's", "bwrap", "TestAWorkingDirectoryCannotLeadOutThroughInitsDescriptors", "internal/backend/bwrap/init_linux.go", "err := closeInherited()", "err := error(nil)"},
+	{"exec: init keeps no descriptor of bubblewrap's", "bwrap", "TestOnlyListedDescriptorsCross", "internal/backend/bwrap/init_linux.go", "err := closeInherited()", "err := error(nil)"},
 	{"cp: no link of /proc is followed", "native", plantedLink, fileCalls, "unix.RESOLVE_NO_MAGICLINKS", "0"},
 	{"cp: no file of /proc is opened", "native", plantedLink, fileCalls, "err == nil && isInProc(file)", "false"},
 	{"cp: no link in the destination is entered", "native", plantedLink, "internal/supervisor/files/out.go", "err != nil || !info.IsDir()", "err != nil || info == nil"},
@@ -107,6 +111,8 @@ var walls = []wall{
 	{"git: protection by name", "bwrap", race, "sandbox/git.go", "len(folders) == 0", "len(folders) >= 0"},
 	{"git: the folder is sealed", "native", untrapped, "sandbox/git.go", "spec.Plan = spec.Plan.Seal(folders)", ""},
 	{"git: the folder is sealed under bwrap", "bwrap", untrapped, "sandbox/git.go", "spec.Plan = spec.Plan.Seal(folders)", ""},
+	{"git: a bisection's paths", "native", "TestABisectionWorksAndLeavesTheHostNoPaths",
+		gitdir + "class_linux.go", "return bisectPaths", "return data"},
 	{"git: the host's files and locks", "native", "TestALockIsRemovedOnlyIfASandboxLeftIt", gitdir + "data_linux.go", " && stat.Mode&mark != 0", ""},
 	{"git: alternates", "native", obeyed, gitdir + "class_linux.go", `strings.Contains(rest, "alternates")`, "false"},
 	{"git: unknown names", "native", obeyed, gitdir + "broker_linux.go", "if p.kind == submoduleFolder && (op.Kind", "if (op.Kind"},

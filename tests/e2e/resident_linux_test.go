@@ -126,8 +126,14 @@ func TestAPlantedLinkLeadsCpNowhereNew(t *testing.T) {
 	s.exec("-c", `cd; ln -s "$0" secret; ln -s /proc/self/mem memory; ln -s /proc/self/exe program; ln -s /proc/self/fd/0 socket
 		mkfifo fifo; mkdir tree; ln -s "$(dirname "$0")" tree/up; echo mine > file; ln -s file fine`, secret).want(0, "")
 	w.carrel("cp", s.name+":~/fine", "-").want(0, "mine\n")
+	const magicLink = "too many levels of symbolic links"
+	memory := "permission denied"
+	if os.Getuid() == 0 {
+		memory = "do not reach into /proc"
+	}
 	for link, cause := range map[string]string{
-		"secret": mounts.or("no such file", "permission denied"), "memory": "", "program": "", "socket": "", "fifo": "not a regular file",
+		"secret": mounts.or("no such file", "permission denied"), "fifo": "not a regular file",
+		"memory": memory, "program": magicLink, "socket": mounts.or(magicLink, "no such file"),
 	} {
 		w.carrel("cp", s.name+":~/"+link, "-").want(125, "").says("carrel: open ", cause)
 		s.script(`echo changed | $carrel cp - $name:~/`+link).want(125, "").says("carrel: open ")
