@@ -53,9 +53,9 @@ func (w *world) sysctl(name string) int {
 	return value
 }
 
-// forkLoop forks until that fails, and then takes every place that comes free.
+// forkLoop forks until that fails, and then takes every place that comes free. It answers a line of input.
 const forkLoop = `
-import os, time
+import os, select, time
 full = False
 for attempt in range(100000):
     try:
@@ -65,7 +65,8 @@ for attempt in range(100000):
         if not full:
             print("full", flush=True)
         full = True
-        time.sleep(0.005)
+        if select.select([0], [], [], 0.005)[0] and os.read(0, 1):
+            print("alive", flush=True)
 `
 
 func TestAForkLoopLeavesRoomForSupervisors(t *testing.T) {
@@ -78,12 +79,14 @@ func TestAForkLoopLeavesRoomForSupervisors(t *testing.T) {
 		`for fd in ${fds[@]}; do read -u $fd _ status _; [ $status = 200 ] || exit 1; done`
 	quiet := u.start(u.as(u.withUlimit(limit, u.command(u.allowing(port), "bash", "-c", requests, port)))).expect("up")
 	noisy := u.command(nil, "bash", "-c", `ulimit -u hard; exec "$@"`, "bash", program(t, "python3"), "-c", forkLoop)
-	u.start(u.as(u.withUlimit(limit, noisy))).expect("full")
+	loop := u.start(u.as(u.withUlimit(limit, noisy))).expect("full")
 
 	// This is what a supervisor's new thread meets.
 	const forks = `for i in {1..10}; do read -t 60 <&3 & done 3<&0; kill $(jobs -p); wait; echo forked`
 	u.start(u.as(u.withUlimit(limit, u.host("bash", "-c", forks)))).expect("forked")
 	quiet.send("\n").end().want(0, "")
+	// The room must not have come from the death of the loop's own supervisor.
+	loop.send("\n").expect("alive")
 }
 
 func TestAnAgentWithLimitsTakesOnlyItsShare(t *testing.T) {

@@ -41,11 +41,14 @@ func TestLimitOnMemoryCountsEveryFolderThatIsKeptInIt(t *testing.T) {
 		l.needs(mounts)
 		// The denial pins ~/src, which is no folder of the host's. It only leads to a grant, so it takes no files.
 		l.file("../home/src/project/key", "")
+		// ~/notes is pinned too, and takes files, since it leads to no workspace.
+		l.file("../home/notes/old/key", "")
 		cache := l.folder("../cache")
-		const files = "filesystem: {write: [., ~/src/project], deny_read: [~/src/project/key], overlay: [../cache]}\n"
+		const files = "filesystem: {write: [., ~/src/project], read: [~/notes/old], " +
+			"deny_read: [~/src/project/key, ~/notes/old/key], overlay: [../cache]}\n"
 		const fill = `head -c 24M /dev/zero >$0/.big && exec sleep $1`
 		for _, profile := range []string{files, files + nests} {
-			for _, folder := range []string{l.home, cache} {
+			for _, folder := range []string{l.home, l.home + "/notes", cache} {
 				l.endedBy("memory", 137, l.with(profile+"limits: {memory: 16MiB}", "sh", "-c", fill, folder, "30"))
 			}
 			l.with(profile+"limits: {memory: 16MiB}", "sh", "-c", fill, l.home+"/src", "30").want(2, "").
