@@ -185,7 +185,7 @@ func (b *Broker) change(c *notify.Call, p place, op writes.Op) error {
 	case commonDir:
 		return changeCommonDir(c, p, op)
 	case bisectPaths:
-		return changeBisectPaths(c, p, op)
+		return changeFixed(c, p.path, op, "")
 	case unknown:
 		// A folder here may be the rest of a submodule's name.
 		if p.kind == submoduleFolder && (op.Kind == writes.Mkdir || op.Kind == writes.Rmdir) {

@@ -40,7 +40,8 @@ const (
 	private
 	// commonDir is the file by which a new worktree finds its repository. The supervisor writes it.
 	commonDir
-	// bisectPaths is the list of paths to which a bisection is limited. It stays empty.
+	// bisectPaths is the list of paths to which a bisection is limited. It stays empty, since an older
+	// git bisect gives its text to the shell's eval. The bisection then searches all commits.
 	bisectPaths
 )
 

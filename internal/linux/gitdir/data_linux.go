@@ -132,38 +132,27 @@ func replaceMarked(from, to string) error {
 	})
 }
 
-// changeCommonDir writes the only text that a worktree's commondir should have, and discards the command's.
+// changeCommonDir gives a new worktree the only commondir that it should have.
 func changeCommonDir(c *notify.Call, p place, op writes.Op) error {
-	switch {
-	case op.Kind == writes.Unlink:
-		return unlink(p.path, 0)
-	case op.Kind != writes.Open || op.Flags&unix.O_CREAT == 0:
-		return refuse(p.path, op, errObeyed)
-	}
-	if _, err := lstat(p.path); err == nil {
+	if _, err := lstat(p.path); err == nil && op.Kind == writes.Open {
 		return errObeyed
 	}
-	err := writeFile(p.path, []byte("../..\n"), 0o666, nil)
-	if err != nil {
-		return err
-	}
-	return discardWrites(c, path.Dir(p.path), op)
+	return changeFixed(c, p.path, op, "../..\n")
 }
 
-// changeBisectPaths leaves the host an empty file, since an older git bisect gives its text to the shell's eval.
-// A bisection without the paths takes more steps, and finds the same commit.
-func changeBisectPaths(c *notify.Call, p place, op writes.Op) error {
+// changeFixed lets the command create or remove a file, which gets the given text in place of the command's.
+func changeFixed(c *notify.Call, file string, op writes.Op, text string) error {
 	switch {
 	case op.Kind == writes.Unlink:
-		return unlink(p.path, 0)
+		return unlink(file, 0)
 	case op.Kind != writes.Open || op.Flags&unix.O_CREAT == 0:
-		return refuse(p.path, op, errObeyed)
+		return refuse(file, op, errObeyed)
 	}
-	err := writeFile(p.path, nil, 0o666, nil)
+	err := writeFile(file, []byte(text), 0o666, nil)
 	if err != nil {
 		return err
 	}
-	return discardWrites(c, path.Dir(p.path), op)
+	return discardWrites(c, path.Dir(file), op)
 }
 
 // discardWrites answers an open with a file that has no name.
