@@ -141,6 +141,8 @@ var walls = []wall{
 
 	{"nested: the tree beneath the copy", "native", inner, nest, `c.attachOnce(copied, root, "")`, "c.Close(copied)"},
 	{"nested: no cgroup namespace", "native", inner, privileges, "return seccomp.NarrowedWrites", "return seccomp.Writes"},
+	{"nested: no cgroup namespace without the trap", "native", inner,
+		privileges, "return seccomp.Narrowed\n", "return seccomp.Observed\n"},
 	{"nested: no second listener", "native", "TestTheCommandCannotTakeTheSupervisorsPlace", privileges, "return seccomp.NarrowedObserved", "return seccomp.Observed"},
 	{"nested: root's /proc", "native", "TestNestedLeavesTheKernelsSettingsClosed", nest, "c.clone(target, readOnly)", "c.clone(target, writable)"},
 	{"nested: root's inner /proc", "native", "TestNestedLeavesTheKernelsSettingsClosed", nest, "c.restrict(bare, readOnly, 0)", ""},

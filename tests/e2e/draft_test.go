@@ -217,7 +217,8 @@ func TestCommitsOfADraftArriveAsABranch(t *testing.T) {
 		chmod +x .git/hooks/*`).says("and new commits")
 	config := w.contents(".git/config")
 	d.carrel("diff").succeeds().says("will arrive as the branch carrel/" + d.name)
-	d.carrel("apply", "--protected").succeeds().says("the branch carrel/" + d.name)
+	d.carrel("apply").succeeds().says("the branch carrel/" + d.name)
+	d.carrel("apply", "--protected").succeeds()
 	w.prints("git fsck --strict; git log --format=%s main; git log --format=%s carrel/"+d.name,
 		"first\nthird\nsecond\nfirst\n")
 	if _, err := os.Stat(ran); err == nil || w.contents(".git/config") != config {

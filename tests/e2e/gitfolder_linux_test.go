@@ -78,13 +78,15 @@ func TestAHostileLoopWinsNoRaceAgainstTheHostsGit(t *testing.T) {
 
 func TestWhatTheHostsGitObeysCannotBeWritten(t *testing.T) {
 	w := sealedWorld(t)
-	w.sh(`git config include.path logs/later; git config core.hooksPath lfs/pushed; mkdir .git/lfs
-		git worktree add -q inside
+	// The names below logs and lfs would be writable if the settings did not name them.
+	w.sh(`git config include.path later; git config core.hooksPath pushed; git worktree add -q inside
+		git config --add include.path logs/later; git config --add core.hooksPath lfs/pushed; mkdir .git/lfs
 		touch .git/sedAAAAAA
 		mkdir .git/rebase-apply; mkdir -p .git/branches`)
 	acts := []string{
 		"echo > .git/objects/info/alternates", "echo > .git/info/attributes", "echo > .git/branches/origin",
-		"echo > .git/logs/later", "mkdir .git/lfs/pushed", "mkdir .git/.git", "echo > .git/sedAAAAAA", "rm .git/sedAAAAAA",
+		"echo > .git/logs/later", "mkdir .git/lfs/pushed",
+		"echo > .git/later", "mkdir .git/pushed", "mkdir .git/.git", "echo > .git/sedAAAAAA", "rm .git/sedAAAAAA",
 		"echo > .git/rebase-apply/apply-opt", "ln -s ../config .git/logs/link", "echo > .git/worktrees/inside/config",
 		"echo /x > .git/worktrees/inside/commondir", "echo > .git/CONFIG", "mkdir .git/carrel", "echo > .git/index",
 		"echo x > .git/HEAD.lock && mv .git/HEAD.lock .git/HEAD", "rm .git/HEAD", "mkdir .git/svn", "echo > .git/NEW_FILE",

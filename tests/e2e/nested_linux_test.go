@@ -90,6 +90,8 @@ func TestWallsHoldAgainstInnerNamespaces(t *testing.T) {
 		"leave 5", "ok", "remove free", "ok", "read secret", "EACCES",
 		"remove fixed", "EBUSY", "remove link", "EBUSY", "rename secret moved", "EBUSY", "rename closed moved", "EBUSY", "rename deep moved", "EBUSY",
 	})
+	// Without trapped writes the command is under another filter.
+	w.unshared(w.profile(nests+"trace: false\nfilesystem: {write: [.]}"), steps{"mkdir /tmp/own", "ok", "mount cgroup2 /tmp/own", "EPERM"})
 	w.probesOutside(steps{"read fixed", "host's", "read " + cache + "/file", "host's"})
 	w.run(nil, program(t, "unshare"), "--user", "true").want(1, "").says("Operation not permitted")
 }

@@ -39,3 +39,9 @@ func TestEachNameInAGitFolderHasItsRule(t *testing.T) {
 		}
 	}
 }
+
+func TestASubmodulesBranchCannotBeABisectionsPaths(t *testing.T) {
+	if !hidesObeyedName("refs/heads/b/BISECT_NAMES") || hidesObeyedName("refs/heads/b/names") {
+		t.Error("only the first of these is more than a branch to the submodule a/refs/heads/b")
+	}
+}
