@@ -100,14 +100,21 @@ func (n *datagramNetwork) socket(c *notify.Call, family int) error {
 	if err != nil {
 		return err
 	}
-	defer s.handedOver.Store(true)
 	go n.forward(s)
-	return fsutil.WithFD(s.inner, func(fd int) error {
+	var number int
+	err = fsutil.WithFD(s.inner, func(fd int) (err error) {
 		if err := unix.SetNonblock(fd, c.Int(1)&unix.SOCK_NONBLOCK != 0); err != nil {
 			return err
 		}
-		return c.ReturnFD(fd, c.Int(1)&unix.SOCK_CLOEXEC != 0)
+		number, err = c.AddFD(fd, c.Int(1)&unix.SOCK_CLOEXEC != 0)
+		return err
 	})
+	// Before the call returns, or the command could close the socket and find its port still taken.
+	s.handedOver.Store(true)
+	if err != nil {
+		return err
+	}
+	return c.Return(number)
 }
 
 func (n *datagramNetwork) add(family int) (*datagramSocket, error) {
