@@ -72,7 +72,9 @@ test("after a reset a running command has no network, and no other starts", asyn
   const manager = await start(t, config([host]));
   const late = await manager.wrapWithSandbox("true");
   const script = `${curl(host)} >&2; while ${curl(host)} >/dev/null 2>&1; do sleep 0.02; done; echo cut`;
-  const running = spawn(await manager.wrapWithSandbox(script), { shell: true, timeout: 60_000 });
+  const wrapped = await manager.wrapWithSandbox(script);
+  // Node's pipes are sockets. With one as its stdin, bash may read the user's .bashrc, which can write to stderr.
+  const running = spawn(wrapped, { shell: true, timeout: 60_000, stdio: ["ignore", "pipe", "pipe"] });
   assert.equal(String(await once(running.stderr, "data")), "a page");
   await manager.reset();
   assert.equal(await text(running.stdout), "cut\n");
