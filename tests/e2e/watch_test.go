@@ -58,6 +58,9 @@ func TestDenialsNeedNoLog(t *testing.T) {
 	w.carrel("denials", newName()).want(125, "").says("no agent named")
 
 	check(t, agent.Process.Signal(syscall.SIGSTOP))
+	// Its threads run on for a moment after the signal is sent.
+	_, err := syscall.Wait4(agent.Process.Pid, nil, syscall.WUNTRACED, nil)
+	check(t, err)
 	w.carrel("denials", name).want(0, "").says(name + " does not answer")
 }
 
