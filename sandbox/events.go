@@ -34,7 +34,7 @@ func (s *Sandbox) subscribeCallbacks() {
 		s.events.Subscribe(event.IsWarning, func(e event.Event) { warn(e.Target) })
 	}
 	if tell := s.config.Events; tell != nil {
-		s.events.Subscribe(event.IsLogged, func(e event.Event) {
+		s.callback = s.events.Subscribe(event.IsLogged, func(e event.Event) {
 			tell(Event{
 				Time: e.Time, Run: s.id, Kind: string(e.Kind), Target: e.Target, Rule: e.Rule,
 				Allowed: e.Allowed, Remedy: e.Remedy, Count: e.Count,
@@ -126,7 +126,14 @@ func (s *Sandbox) publishDecision(d filter.Decision) {
 	if d.Allowed || s.logIsFile {
 		s.log.Flush()
 	}
+	// Programs rely on hearing of a refusal before the command does.
+	if !d.Allowed {
+		s.callback.FlushWithin(callbackPatience)
+	}
 }
+
+// callbackPatience is how long a refusal waits for Config.Events.
+const callbackPatience = 250 * time.Millisecond
 
 // watchProtected reports the protected names that appear or change.
 func (s *Sandbox) watchProtected(names []mount.Protected) *protected.Watch {

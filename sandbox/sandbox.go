@@ -67,10 +67,12 @@ type Sandbox struct {
 	// log is nil if there is none.
 	log       *event.Subscription
 	logIsFile bool
-	walls     *walls
-	calls     calls
-	control   *control.Server
-	watchers  watchers
+	// callback is the subscription of Config.Events, or nil.
+	callback *event.Subscription
+	walls    *walls
+	calls    calls
+	control  *control.Server
+	watchers watchers
 	// answers counts the hosts that Config.Ask has allowed. It is guarded by changing.
 	answers int
 

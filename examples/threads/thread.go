@@ -84,7 +84,7 @@ func startThread(id, workspace string, agent []string) (*thread, error) {
 	return t, nil
 }
 
-// hear must not wait, as the sandbox waits for it.
+// hear must not wait, or a refusal could reach the agent before it is noted here.
 func (t *thread) hear(event sandbox.Event) {
 	if !event.Allowed && event.Kind != "exit" {
 		select {

@@ -3,6 +3,7 @@ package event
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // maxBacklog bounds the events that wait for one subscriber. Further ones are only counted.
@@ -23,6 +24,8 @@ type Subscription struct {
 	// added and delivered count events. progress is signalled when delivered grows.
 	added, delivered int
 	progress         sync.Cond
+	// overdue is true from a FlushWithin that ran out of time until the subscriber has caught up.
+	overdue bool
 }
 
 // Subscribe has deliver called, from one goroutine at a time, with each later event that wants accepts.
@@ -94,6 +97,7 @@ func (s *Subscription) takeBacklog() []Event {
 	batch := s.backlog
 	s.backlog = nil
 	s.delivering = len(batch) > 0
+	s.overdue = s.overdue && s.delivering
 	return batch
 }
 
@@ -105,6 +109,26 @@ func (s *Subscription) Flush() {
 	s.queue.mutex.Lock()
 	defer s.queue.mutex.Unlock()
 	for goal := s.added; s.delivered < goal; {
+		s.progress.Wait()
+	}
+}
+
+// FlushWithin is Flush with a limit. A subscriber that has overrun it is not waited for until it has caught up.
+func (s *Subscription) FlushWithin(limit time.Duration) {
+	if s == nil {
+		return
+	}
+	s.queue.mutex.Lock()
+	defer s.queue.mutex.Unlock()
+	goal := s.added
+	timer := time.AfterFunc(limit, func() {
+		s.queue.mutex.Lock()
+		defer s.queue.mutex.Unlock()
+		s.overdue = s.overdue || s.delivered < goal
+		s.progress.Broadcast()
+	})
+	defer timer.Stop()
+	for s.delivered < goal && !s.overdue {
 		s.progress.Wait()
 	}
 }
