@@ -50,6 +50,7 @@ func run(pattern *regexp.Regexp) error {
 	return errors.Join(failures...)
 }
 
+// takeOut builds carrel without the wall, by an overlay of its source, and fails unless the wall's test then does.
 func (w wall) takeOut(tools string) error {
 	source, err := os.ReadFile(w.file)
 	if err != nil {
@@ -68,10 +69,12 @@ func (w wall) takeOut(tools string) error {
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
+	selection := "-test.run=^(" + w.test + "|" + startsAtAll + ")$"
 	// In a pid namespace, so that a sandbox that fails to end its processes leaves none behind.
-	suite := exec.Command("unshare", "--pid", "--fork", "--mount-proc", filepath.Join(tools, "e2e"), "-test.timeout=1m", "-test.run=^("+w.test+"|"+startsAtAll+")$")
+	suite := exec.Command("unshare", "--pid", "--fork", "--mount-proc",
+		filepath.Join(tools, "e2e"), "-test.timeout=1m", selection)
 	if w.backend == "gVisor" {
-		suite = exec.Command("scripts/in-gvisor", "-test.run=^("+w.test+"|"+startsAtAll+")$")
+		suite = exec.Command("scripts/in-gvisor", selection)
 	}
 	suite.Env = append(os.Environ(), "CARREL_E2E_TOOLS="+tools, "CARREL_E2E_BACKEND="+w.backend)
 	output, _ := suite.CombinedOutput()
@@ -88,5 +91,6 @@ func (w wall) takeOut(tools string) error {
 	return nil
 }
 
-// startsAtAll is also the test of the walls without which a start must fail.
+// startsAtAll is the control: it shows that a sandbox still starts. It is also the test of the walls without which a
+// start must fail.
 const startsAtAll = "TestArgumentsArriveByteForByte"
