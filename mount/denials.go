@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// addDenial denies the path of a match, and marks the links and folders that it is spelled through.
 func (r *resolver) addDenial(m match) error {
 	switch {
 	case m.barrier != "":
@@ -46,6 +47,8 @@ func (r *resolver) deny(path string, found facts, effect Effect, rule *Rule) {
 	}
 }
 
+// checkDenials deals with the denials that no mount can fully enforce: those of a missing path, or of a file with
+// other hard links. Each is refused, watched or warned of.
 func (r *resolver) checkDenials(matches []match) error {
 	for _, m := range matches {
 		if !m.rule.Effect.denies() || m.rule.Origin.Key == StoreKey {
@@ -73,11 +76,4 @@ func (r *resolver) checkDenials(matches []match) error {
 		}
 	}
 	return nil
-}
-
-func (r *resolver) grantAbove(canonical string) string {
-	for canonical != "/" && !r.writable[canonical] {
-		canonical = parent(canonical)
-	}
-	return canonical
 }

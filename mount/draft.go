@@ -146,7 +146,7 @@ func (p *Policy) draftAt(folder string, origin profiles.Origin) Draft {
 	draft := Draft{Folder: folder, Store: p.draftStore, Origin: origin}
 	draft.Path = p.request.Drafts.Path(p.draftStore, folder)
 	for i, rule := range p.rules {
-		if !rule.Effect.denies() || rule.Glob == "" {
+		if !rule.isDenialGlob() {
 			continue
 		}
 		if pattern, err := parsePattern(&p.rules[i]); err == nil && len(pattern.segments) > 0 {
@@ -163,8 +163,8 @@ func (p *Policy) draftAt(folder string, origin profiles.Origin) Draft {
 	return draft
 }
 
-// noteInDraft tells the draft around a step of it, since apply must not write where the plan has a
-// mount. It reports whether the draft hides the path itself, so that the step is not needed.
+// noteInDraft records a step in the draft that it lies in, if any, since apply must not write where the
+// plan has a mount. It reports whether the draft hides the path itself, so that the step is not needed.
 func (b *planner) noteInDraft(step Step, in *layer) (hidden bool) {
 	for in.step >= 0 && b.plan.Steps[in.step].Op == ReadOnly {
 		in = in.under
@@ -219,21 +219,4 @@ func (p *Policy) WithCopies(copies map[string]string) *Policy {
 		}
 	}
 	return r.Policy
-}
-
-// ProtectedNames returns the names that the host would later execute or obey, other than git's.
-func ProtectedNames() []string { return slices.Clone(protectedNames) }
-
-// ProtectedIn returns the canonical paths that would be protected if a folder were granted for writing.
-// They include what the host's links and git settings lead to.
-func ProtectedIn(folder string) ([]string, error) {
-	policy, err := Resolve(Request{Rules: []Rule{{Effect: Write, Path: folder}}, Home: "/nonexistent", Workdir: folder})
-	if err != nil {
-		return nil, err
-	}
-	var paths []string
-	for _, protected := range policy.Protected() {
-		paths = append(paths, protected.Path)
-	}
-	return paths, nil
 }

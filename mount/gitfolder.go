@@ -5,7 +5,6 @@ import (
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/workspace/git"
-	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 // GitFolder is the git folder of a repository, or of a submodule, in a write grant.
@@ -53,12 +52,6 @@ func (p *Policy) hasWriteGrantBeneath(gitDir string) bool {
 	return false
 }
 
-// At returns the answers for reading and writing a canonical path, without looking at the host.
-func (p *Policy) At(canonical string) (read, write Verdict) {
-	a := p.accessAt(canonical)
-	return verdict(canonical, a.read, a.private, a.readBy), verdict(canonical, a.write, a.private, a.writeBy)
-}
-
 // Seal returns a plan in which each of some git folders is one read-only mount, in place of the mounts on
 // single names in it. A mount on a file falls off when the host replaces the file, and cannot cover a name that
 // is absent. The backend must then make the permitted writes in those folders on the command's behalf.
@@ -73,7 +66,7 @@ func (p *Plan) Seal(folders []GitFolder) *Plan {
 }
 
 func (p *Plan) seal(gitDir string) {
-	origin := profiles.Origin{Key: "protected name " + git.PointerName}
+	origin := protectedOrigin(git.PointerName)
 	p.Steps = slices.DeleteFunc(p.Steps, func(step Step) bool {
 		return step.Op == ReadOnly && fsutil.Beneath(step.Path, gitDir)
 	})
@@ -110,16 +103,6 @@ func pinsAround(grant *Step, gitDir string) []string {
 	for path := parent(gitDir); fsutil.Beneath(path, grant.Path); path = parent(path) {
 		pinned = append(pinned, path)
 	}
-	slices.SortFunc(pinned, func(a, b string) int { return treeOrder(b, a) })
+	slices.SortFunc(pinned, contentsFirst)
 	return slices.Compact(pinned)
-}
-
-// WriteGrantOf returns the innermost write grant that holds a canonical path, or else the path itself.
-func (p *Policy) WriteGrantOf(canonical string) string {
-	for grant := canonical; grant != "/"; grant = parent(grant) {
-		if p.writable[grant] {
-			return grant
-		}
-	}
-	return canonical
 }

@@ -28,10 +28,12 @@ type pattern struct {
 	segments       []segment
 	// matches are relative to the starting folder.
 	matches []string
-	// A pattern that another grant has covered is dropped if there are too many matches, and does not stop the run.
+	// covered means that a plain grant gives as much already. If there are too many matches, such a
+	// pattern is dropped, and does not stop the run.
 	covered, dropped bool
 }
 
+// segment is the part of a glob between two slashes.
 type segment struct {
 	text    string
 	literal bool
@@ -118,6 +120,7 @@ type walk struct {
 	scope string
 }
 
+// matchAll fills in the matches of each pattern.
 func matchAll(patterns []*pattern, scope string) error {
 	w := walk{waiting: map[string][]*pattern{}, patterns: patterns, scope: scope}
 	var starts []string

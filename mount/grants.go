@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/profiles"
 )
 
 func missingGrant(m match) error {
@@ -18,6 +19,11 @@ func missingGrant(m match) error {
 		return m.rule.Origin.Errorf("%s does not exist; create it, or write {path: ..., optional: true}", m.path)
 	}
 	return m.rule.Origin.Errorf("cannot look up %s: %w", m.spelled, m.err)
+}
+
+func plantedOnWayToFolder(origin profiles.Origin, planted *link) error {
+	return origin.Errorf("the agent could have planted the symlink %s; remove it, "+
+		"or name the folder that it leads to", planted.path)
 }
 
 func (r *resolver) addGrant(m match) error {
@@ -102,8 +108,7 @@ func (r *resolver) checkPlanted(planted []match) error {
 			r.warnings = append(r.warnings, fmt.Sprintf("%s: %s is left out, because a glob follows no symlink; "+
 				"grant it by name if it is meant", m.rule.Origin, m.spelled))
 		case m.rule.Effect == Overlay:
-			return m.rule.Origin.Errorf("the agent could have planted the symlink %s; remove it, "+
-				"or name the folder that it leads to", r.plantable(m.links).path)
+			return plantedOnWayToFolder(m.rule.Origin, r.plantable(m.links))
 		case !m.rule.builtIn:
 			return m.rule.Origin.Errorf("the symlink %s leads to %s, outside the other grants, "+
 				"and the agent could have planted it; remove the link, or grant that path by its own name",

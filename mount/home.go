@@ -3,7 +3,8 @@ package mount
 import "github.com/carrel-sandbox/carrel/internal/fsutil"
 
 // addHomeSource counts a persistent home among the folders that the agent can write.
-func (r *resolver) addHomeSource(rule Rule) error {
+func (r *resolver) addHomeSource() error {
+	rule := r.request.HomeSource
 	if rule.Path == "" {
 		return nil
 	}
@@ -16,8 +17,7 @@ func (r *resolver) addHomeSource(rule Rule) error {
 	}
 	switch planted := r.plantable(found.links); {
 	case planted != nil:
-		return rule.Origin.Errorf("the agent could have planted the symlink %s; remove it, "+
-			"or name the folder that it leads to", planted.path)
+		return plantedOnWayToFolder(rule.Origin, planted)
 	case found.err == nil && found.kind != folder:
 		return rule.Origin.Errorf("%s is not a folder", found.path)
 	case fsutil.Within(r.home, found.path):
@@ -28,13 +28,13 @@ func (r *resolver) addHomeSource(rule Rule) error {
 }
 
 // checkHomeSource refuses the rules that the persistent home would get round or hide.
-func (r *resolver) checkHomeSource(rule Rule, matches []match) error {
+func (r *resolver) checkHomeSource(matches []match) error {
 	if r.homeSource == "" {
 		return nil
 	}
 	if n := r.nodes[r.home]; !r.accessAt(r.home).private || n.kind == absent && r.accessAt(parent(r.home)).read {
-		return rule.Origin.Errorf("it cannot replace %s, because of a grant on that folder; remove one of the two",
-			r.home)
+		return r.request.HomeSource.Origin.Errorf(
+			"it cannot replace %s, because of a grant on that folder; remove one of the two", r.home)
 	}
 	for _, m := range matches {
 		switch {

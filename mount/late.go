@@ -32,6 +32,7 @@ func (p *Policy) LateMatches(top string) ([]LateMatch, error) {
 	return late, err
 }
 
+// escapes reports whether the command has the access that a denial is meant to take away.
 func (p *Policy) escapes(denial match) bool {
 	var known node
 	if n := p.nodes[denial.path]; n != nil {

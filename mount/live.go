@@ -54,6 +54,7 @@ func (p *Policy) workingCopy() *resolver {
 	return &resolver{Policy: &copied, host: host{}}
 }
 
+// addLiveGrant repeats the steps of Resolve, for the part of the host that one grant covers.
 func (r *resolver) addLiveGrant(grant match) error {
 	r.refreshBeneath(grant.path)
 	if err := r.addGrant(grant); err != nil {
@@ -84,15 +85,13 @@ func (r *resolver) addLiveGrant(grant match) error {
 	if err := r.checkLinksStaySafe(grant.path); err != nil {
 		return err
 	}
-	request := r.request
-	if workdir := r.host.resolve(request.Workdir).path; !overlap(workdir, grant.path) {
+	depth := r.request.ProtectDepth
+	if workdir := r.host.resolve(r.request.Workdir).path; !overlap(workdir, grant.path) {
 		// The search would find nothing here, and the agent could make it fail.
-		request.ProtectDepth = 0
+		depth = 0
 	}
-	return r.addProtected(request)
+	return r.addProtected(depth)
 }
-
-func overlap(a, b string) bool { return fsutil.Within(a, b) || fsutil.Within(b, a) }
 
 // refreshBeneath brings the nodes at and beneath top up to date with the host. An earlier grant there is dropped if
 // its path now holds another kind of thing, or nothing.

@@ -8,7 +8,7 @@ import (
 )
 
 // This file chooses the permissions of the folders that carrel makes up, so that programs fail where they would
-// otherwise lose the user's work. The command has no capability that overrides them. They are no walls.
+// otherwise lose the user's work. The command has no capability that overrides them. They protect nothing of the host's.
 
 // sealFoldersAboveWorkspaces marks the folders in the throw-away home or /tmp that only lead to a workspace. They look
 // like the host's, so `mv src ../src.bak` would succeed, and the files would be gone at exit.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"iter"
 	"strings"
+
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // Every path in this file is absolute and clean.
@@ -19,6 +21,9 @@ func parent(path string) string {
 	return path[:max(1, strings.LastIndexByte(path, '/'))]
 }
 
+// overlap reports whether two paths are the same, or one lies beneath the other.
+func overlap(a, b string) bool { return fsutil.Within(a, b) || fsutil.Within(b, a) }
+
 // descent yields each folder on the way down to path, and path, but not "/".
 func descent(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
@@ -29,6 +34,9 @@ func descent(path string) iter.Seq[string] {
 		}
 	}
 }
+
+// contentsFirst is treeOrder reversed.
+func contentsFirst(a, b string) int { return treeOrder(b, a) }
 
 // treeOrder sorts a folder directly before its contents: "a", "a/b", "a-b".
 func treeOrder(a, b string) int {

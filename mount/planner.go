@@ -33,7 +33,7 @@ func (p *Policy) Plan(files ...File) *Plan {
 		}
 	}
 	for i, step := range b.plan.Steps {
-		slices.SortFunc(b.plan.Steps[i].Pinned, func(a, b string) int { return treeOrder(b, a) })
+		slices.SortFunc(b.plan.Steps[i].Pinned, contentsFirst)
 		if step.Op == Private && step.Path == p.home {
 			b.plan.Home = p.home
 			b.plan.HomeSource = p.homeSource
@@ -44,6 +44,7 @@ func (p *Policy) Plan(files ...File) *Plan {
 	return b.plan
 }
 
+// nodesWith returns the policy's nodes, and one for each generated file.
 func (p *Policy) nodesWith(files []File) map[string]*node {
 	nodes := maps.Clone(p.nodes)
 	h := host{}
@@ -65,6 +66,7 @@ func (p *Policy) nodesWith(files []File) map[string]*node {
 // layer is one mount of the plan.
 type layer struct {
 	path string
+	// step is the index of its step in the plan, or -1 for the root.
 	step int
 	// own layers are the sandbox's. The others show the host's files.
 	own, writable bool
@@ -78,6 +80,7 @@ type level struct {
 	layer *layer
 }
 
+// planner turns nodes into steps, in one pass in tree order.
 type planner struct {
 	policy *Policy
 	nodes  map[string]*node
@@ -114,22 +117,7 @@ func (b *planner) visit(path string, n *node) {
 		step.Draft = draft.Path
 	}
 
-	restricts := step.Op == Hide || step.Op == ReadOnly
-	if builtIn := step.Op == Hide && here.readBy.builtIn; restricts && !builtIn {
-		b.plan.Guards = append(b.plan.Guards, Guard{
-			Op: step.Op, Path: path, Grant: hostRoot(outer.layer), Absent: n.kind == absent, Origin: step.Origin,
-			Protected: cmp.Or(n.denyRead, n.denyWrite, n.waypoint, here.writeBy).protects != "",
-		})
-		b.pin(parent(path), outer.layer)
-	} else if n.waypoint != nil && step.Op == 0 && here.write {
-		b.pin(path, outer.layer)
-	} else if (step.Op == Private || step.Op == BindOverlay) && !outer.layer.own {
-		b.pin(parent(path), outer.layer)
-	}
-	if n.kind == symlink && n.waypoint != nil && n.waypoint.Effect == DenyRead && here.read && !outer.layer.own {
-		b.plan.Guards = append(b.plan.Guards,
-			Guard{Op: Symlink, Path: path, Text: n.linkText, Grant: hostRoot(outer.layer), Origin: n.waypoint.Origin})
-	}
+	b.guard(step, n, here.access, outer.layer)
 	// Nothing can be mounted on a name that the host's folder does not have.
 	if step.Op != 0 && (n.kind != absent || outer.layer.own) {
 		here.layer = b.add(step, outer.layer)
@@ -142,6 +130,30 @@ func (b *planner) visit(path string, n *node) {
 	b.above = append(b.above, here)
 }
 
+// guard adds the guards and pins that keep a step in force when files are replaced or folders renamed.
+func (b *planner) guard(step Step, n *node, here access, in *layer) {
+	path := step.Path
+	restricts := step.Op == Hide || step.Op == ReadOnly
+	isBuiltIn := step.Op == Hide && here.readBy.builtIn
+	switch {
+	case restricts && !isBuiltIn:
+		b.plan.Guards = append(b.plan.Guards, Guard{
+			Op: step.Op, Path: path, Grant: hostRoot(in), Absent: n.kind == absent, Origin: step.Origin,
+			Protected: cmp.Or(n.denyRead, n.denyWrite, n.waypoint, here.writeBy).protects != "",
+		})
+		b.pin(parent(path), in)
+	case n.waypoint != nil && step.Op == 0 && here.write:
+		b.pin(path, in)
+	case (step.Op == Private || step.Op == BindOverlay) && !in.own:
+		b.pin(parent(path), in)
+	}
+	if n.kind == symlink && n.waypoint != nil && n.waypoint.Effect == DenyRead && here.read && !in.own {
+		b.plan.Guards = append(b.plan.Guards,
+			Guard{Op: Symlink, Path: path, Text: n.linkText, Grant: hostRoot(in), Origin: n.waypoint.Origin})
+	}
+}
+
+// chooseStep returns the step that turns the access of the folder above into that of n. Its Op is 0 if none is needed.
 func chooseStep(n *node, outer level, here access) Step {
 	switch {
 	case n.private != 0 && here.private:

@@ -54,11 +54,13 @@ type access struct {
 	// overlaid means that a write succeeds, and the host does not get it.
 	overlaid bool
 	// private means that the path is not the host's.
-	private         bool
+	private bool
+	// readBy and writeBy are the rules that decided, for or against. They are nil if none did.
 	readBy, writeBy *Rule
 	precedence
 }
 
+// changes reports whether a write succeeds, on the host's file or on a copy.
 func (a access) changes() bool { return a.write || a.overlaid }
 
 // allows reports whether a gives what a grant with that effect would, and which rule decided.
@@ -81,10 +83,11 @@ func (a access) step(n *node) access {
 		a = access{private: true, precedence: a.precedence}
 	}
 	if n.lifted() && n.kind == folder {
+		// Only what is granted here comes back, and not a write grant from above.
 		a.denyWrite(n.denyRead)
 	}
 	if granted {
-		// The user's own grant keeps the credit, as built-in denials yield to it.
+		// A built-in grant does not replace the rule above it in readBy, since built-in denials yield to the user's.
 		if !a.read || !n.read.builtIn {
 			a.private = false
 			a.read = true
@@ -164,6 +167,12 @@ func (p *Policy) Write(path string) Verdict {
 	return v
 }
 
+// At returns the answers for reading and writing a canonical path, without looking at the host.
+func (p *Policy) At(canonical string) (read, write Verdict) {
+	a := p.accessAt(canonical)
+	return verdict(canonical, a.read, a.private, a.readBy), verdict(canonical, a.write, a.private, a.writeBy)
+}
+
 func verdict(path string, allowed, private bool, rule *Rule) Verdict {
 	v := Verdict{Allowed: allowed, Path: path, Private: private}
 	if rule != nil {
@@ -196,6 +205,22 @@ func (p *Policy) BeneathWriteGrant(canonical string) bool {
 		}
 	}
 	return p.accessAt("/").write || p.homeSource != "" && fsutil.Within(canonical, p.homeSource)
+}
+
+// WriteGrantOf returns the innermost write grant that holds a canonical path, or else the path itself.
+func (p *Policy) WriteGrantOf(canonical string) string {
+	if grant := p.grantAbove(canonical); grant != "/" {
+		return grant
+	}
+	return canonical
+}
+
+// grantAbove returns the innermost write grant that holds a canonical path, or else "/".
+func (p *Policy) grantAbove(canonical string) string {
+	for canonical != "/" && !p.writable[canonical] {
+		canonical = parent(canonical)
+	}
+	return canonical
 }
 
 // Outside returns the canonical form of a path that the supervisor is to open

@@ -36,6 +36,27 @@ type Protected struct {
 // Protected returns the protected paths in the write grants.
 func (p *Policy) Protected() []Protected { return p.protected }
 
+// ProtectedNames returns the names that the host would later execute or obey, other than git's.
+func ProtectedNames() []string { return slices.Clone(protectedNames) }
+
+// ProtectedIn returns the canonical paths that would be protected if a folder were granted for writing.
+// They include what the host's links and git settings lead to.
+func ProtectedIn(folder string) ([]string, error) {
+	policy, err := Resolve(Request{Rules: []Rule{{Effect: Write, Path: folder}}, Home: "/nonexistent", Workdir: folder})
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, protected := range policy.Protected() {
+		paths = append(paths, protected.Path)
+	}
+	return paths, nil
+}
+
+func protectedOrigin(name string) profiles.Origin {
+	return profiles.Origin{Key: "protected name " + name}
+}
+
 // protector finds the protected paths of one write grant.
 type protector struct {
 	*resolver
@@ -51,16 +72,18 @@ type protector struct {
 	firm bool
 }
 
-func (r *resolver) addProtected(request Request) error {
+// addProtected protects the names at the top of each write grant, and what git obeys there. Unless depth is 0, it
+// also searches that many levels of the working directory.
+func (r *resolver) addProtected(depth int) error {
+	request := &r.request
 	lifted, err := liftedNames(request.Unprotect)
 	if err != nil {
 		return err
 	}
 	base := protector{resolver: r, lifted: lifted, seen: map[string]bool{}}
 	base.user = git.User{Home: request.Home, Getenv: request.Getenv}
-	if request.ProtectDepth > 0 {
-		err := base.searchFrom(request.Workdir, request.ProtectDepth)
-		if err != nil {
+	if depth > 0 {
+		if err := base.searchFrom(request.Workdir, depth); err != nil {
 			return err
 		}
 	}
@@ -121,7 +144,7 @@ func (p *protector) protect(spelled, name string) {
 		return
 	}
 
-	origin := profiles.Origin{Key: "protected name " + name}
+	origin := protectedOrigin(name)
 	entry := Protected{Path: found.path, Grant: p.grant, Name: name, Origin: origin}
 	entry.Absent = found.err != nil && found.barrier == "" && found.dangling == ""
 	if !entry.Absent {

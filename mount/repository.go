@@ -202,7 +202,8 @@ func (p *protector) protectWorktree(entry string) {
 	p.eachFolder(entry+"/modules", p.protectModules)
 }
 
-// protectModules goes down, since a submodule's name may hold slashes.
+// protectModules protects each git folder at or beneath a path. They can lie deep, since
+// a submodule's name may hold slashes.
 func (p *protector) protectModules(path string) {
 	if p.isGitFolder(path) {
 		p.protectGitFolder(path, "")

@@ -1,7 +1,6 @@
 package mount
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -55,12 +54,31 @@ func Resolve(request Request) (*Policy, error) {
 	if err := r.markDrafts(matches); err != nil {
 		return nil, err
 	}
-	r.addPrivate(request.Home, request.Temporary)
+	r.addUsualPrivate()
 	r.addVarTmp(matches)
-	if err := r.addHomeSource(request.HomeSource); err != nil {
+	if err := r.addHomeSource(); err != nil {
 		return nil, err
 	}
-	var planted []match
+	planted, err := r.addMatches(matches)
+	if err != nil {
+		return nil, err
+	}
+	r.addToolchains()
+	if err := r.checkTogether(matches, planted); err != nil {
+		return nil, err
+	}
+	if err := r.addPrivateFolders(); err != nil {
+		return nil, err
+	}
+	if err := r.addProtected(request.ProtectDepth); err != nil {
+		return nil, err
+	}
+	return r.Policy, nil
+}
+
+// addMatches adds the grants and the denials. It returns instead each grant that leads through a link which the
+// agent could have planted.
+func (r *resolver) addMatches(matches []match) (planted []match, err error) {
 	for _, m := range matches {
 		switch {
 		case m.rule.Effect.denies():
@@ -76,16 +94,21 @@ func Resolve(request Request) (*Policy, error) {
 			return nil, err
 		}
 	}
-	r.addToolchains(request)
-	err = cmp.Or(r.checkPlanted(planted), r.checkDenials(matches), r.checkHomeSource(request.HomeSource, matches),
-		r.checkNestedDrafts(matches), r.addPrivateFolders(request.Private))
-	if err != nil {
-		return nil, err
+	return planted, nil
+}
+
+// checkTogether makes the checks that need all grants and denials to be in place.
+func (r *resolver) checkTogether(matches, planted []match) error {
+	if err := r.checkPlanted(planted); err != nil {
+		return err
 	}
-	if err := r.addProtected(request); err != nil {
-		return nil, err
+	if err := r.checkDenials(matches); err != nil {
+		return err
 	}
-	return r.Policy, nil
+	if err := r.checkHomeSource(matches); err != nil {
+		return err
+	}
+	return r.checkNestedDrafts(matches)
 }
 
 // match expands the globs and looks up every path. A glob searches only above and beneath scope.
@@ -159,7 +182,7 @@ func (r *resolver) isCovered(p *pattern, plain []match) bool {
 	})
 }
 
-// warnOfDropped speaks only if the glob might have lifted one of the profile's denials.
+// warnOfDropped warns only if the glob might have lifted one of the profile's denials.
 func (r *resolver) warnOfDropped(p *pattern, rules []Rule) {
 	mightLift := func(rule Rule) bool {
 		return rule.Effect.denies() && !rule.Final && rule.Origin.File != "" &&
@@ -171,6 +194,7 @@ func (r *resolver) warnOfDropped(p *pattern, rules []Rule) {
 	}
 }
 
+// node returns the node of a canonical path, and makes it if there is none.
 func (r *resolver) node(path string, found facts) *node {
 	n := r.nodes[path]
 	if n == nil {
@@ -180,30 +204,11 @@ func (r *resolver) node(path string, found facts) *node {
 	return n
 }
 
+// addSpelling makes links exist inside, so that a path works there as it was written.
 func (r *resolver) addSpelling(links []link) {
 	for _, l := range links {
 		r.node(l.path, facts{kind: symlink, linkText: l.text}).spelling = true
 	}
-}
-
-func (r *resolver) addPrivate(home, temporary string) {
-	add := func(spelled string, op Op) string {
-		found := r.host.resolve(spelled)
-		r.node(found.path, found.facts).private = op
-		r.addSpelling(found.links)
-		return found.path
-	}
-	if temporary == "" {
-		r.home = add(home, Private)
-	} else {
-		r.home = r.host.resolve(home).path
-	}
-	add(cmp.Or(temporary, "/tmp"), Private)
-	if runtime.GOOS == "linux" {
-		add("/dev/shm", Private)
-		add("/proc", Proc)
-	}
-	add("/dev", Devices)
 }
 
 // plantable returns the first link that the agent could have made.
@@ -216,6 +221,7 @@ func (r *resolver) plantable(links []link) *link {
 	return nil
 }
 
+// agentWrites reports whether a canonical path lies in a write grant, a draft or the persistent home.
 func (r *resolver) agentWrites(canonical string) bool {
 	for path := range descent(canonical) {
 		if r.writable[path] {

@@ -100,9 +100,9 @@ type Request struct {
 	Foreseen []string
 	// Survey, if set, answers for the host where it can.
 	Survey *Survey
-	// Workdir is where version managers start to look for their settings.
+	// Workdir is the absolute path of the folder in which the command starts.
 	Workdir string
-	// Getenv reads the caller's environment, where version managers name their folders.
+	// Getenv reads the caller's environment, which says where git and version managers keep their files.
 	Getenv func(name string) string
 	Drafts DraftRequest
 

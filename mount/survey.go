@@ -22,7 +22,10 @@ func (s *Survey) host() host {
 		return host{}
 	}
 	if s.facts == nil {
-		*s = Survey{host{}, map[System][]match{}, map[string]programs{}, map[string][]string{}}
+		s.facts = host{}
+		s.systems = map[System][]match{}
+		s.programs = map[string]programs{}
+		s.globs = map[string][]string{}
 	}
 	return s.facts
 }
@@ -39,6 +42,7 @@ func (r *resolver) matchSystem(system System) (matches []match, err error) {
 
 // programs is what a folder on PATH holds.
 type programs struct {
+	// some means that it holds at least one program.
 	some bool
 	// links are those that lead to programs. A link to a key or a folder is not a tool.
 	links []string

@@ -2,7 +2,6 @@ package mount
 
 import (
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
@@ -74,28 +73,6 @@ func onMacOS(path string) string {
 		return "/private" + path
 	}
 	return path
-}
-
-const varTmp = "/var/tmp"
-
-// addVarTmp makes /var/tmp private, as /tmp is, unless the sandbox has some of the host's work there. The folders
-// around that would look like the host's, and lose what is moved into them.
-func (r *resolver) addVarTmp(matches []match) {
-	if r.request.System != Linux || r.request.Temporary != "" {
-		return
-	}
-	found := r.host.resolve(varTmp)
-	isInTheWay := func(m match) bool {
-		return !m.rule.Effect.denies() &&
-			(fsutil.Within(found.path, m.path) || m.rule.Effect != Read && fsutil.Within(m.path, found.path))
-	}
-	workdir := r.host.resolve(r.request.Workdir).path
-	if fsutil.Within(r.home, found.path) || fsutil.Within(workdir, found.path) ||
-		slices.ContainsFunc(matches, isInTheWay) {
-		return
-	}
-	r.node(found.path, found.facts).private = Private
-	r.addSpelling(found.links)
 }
 
 var systemOrigin = profiles.Origin{Key: "filesystem.system"}

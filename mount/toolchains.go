@@ -20,10 +20,9 @@ var packagedFolders = []string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}
 
 // addToolchains grants each folder of programs, the programs that its links
 // lead to, and the parts of their installations that they need.
-func (r *resolver) addToolchains(request Request) {
+func (r *resolver) addToolchains() {
 	seen := map[string]bool{}
-	defer r.grantVersionFiles(request, seen)
-	for _, spelled := range request.Toolchains {
+	for _, spelled := range r.request.Toolchains {
 		if !path.IsAbs(spelled) {
 			continue
 		}
@@ -40,13 +39,14 @@ func (r *resolver) addToolchains(request Request) {
 		if _, ok := r.grantTool(spelled); !ok {
 			continue
 		}
-		r.grantInstallation(programs.path, request, seen)
+		r.grantInstallation(programs.path, seen)
 		for _, link := range held.links {
 			if program, ok := r.grantTool(link); ok {
-				r.grantInstallation(parent(program.path), request, seen)
+				r.grantInstallation(parent(program.path), seen)
 			}
 		}
 	}
+	r.grantVersionFiles(seen)
 }
 
 // grantTool grants a path unless the agent had a say in where it leads, or it
@@ -77,7 +77,8 @@ func (r *resolver) tooWideForTool(canonical string) bool {
 	return false
 }
 
-func (r *resolver) grantInstallation(programs string, request Request, seen map[string]bool) {
+// grantInstallation grants what a folder of programs needs beside it, unless that folder is in seen already.
+func (r *resolver) grantInstallation(programs string, seen map[string]bool) {
 	if seen[programs] {
 		return
 	}
@@ -86,7 +87,7 @@ func (r *resolver) grantInstallation(programs string, request Request, seen map[
 		seen[child(prefix, "Cellar")] = true
 		r.grantHomebrew(prefix)
 	}
-	for _, part := range r.installation(programs, request.Getenv) {
+	for _, part := range r.installation(programs) {
 		// An earlier run may have made .venv/share a link, so it must not lead out.
 		if fsutil.Within(r.host.resolve(part).path, r.host.resolve(parent(part)).path) {
 			r.grantTool(part)
@@ -96,7 +97,7 @@ func (r *resolver) grantInstallation(programs string, request Request, seen map[
 	python := child(programs, "python")
 	if r.host.lstat(child(parent(programs), "pyvenv.cfg")).err == nil && r.host.resolve(python).executable {
 		if interpreter, ok := r.grantTool(python); ok {
-			r.grantInstallation(parent(interpreter.path), request, seen)
+			r.grantInstallation(parent(interpreter.path), seen)
 		}
 	}
 	if path.Base(programs) == "shims" {
@@ -120,7 +121,7 @@ func (r *resolver) hideSettingsOfVersions(manager string) {
 
 // grantVersionFiles grants the files above the working directory by which a shim
 // picks its version. Without them, another version would run in silence.
-func (r *resolver) grantVersionFiles(request Request, programFolders map[string]bool) {
+func (r *resolver) grantVersionFiles(programFolders map[string]bool) {
 	hasShims := false
 	for programs := range programFolders {
 		hasShims = hasShims || path.Base(programs) == "shims" || r.host.lstat(child(programs, "rustup")).err == nil
@@ -128,8 +129,9 @@ func (r *resolver) grantVersionFiles(request Request, programFolders map[string]
 	if !hasShims {
 		return
 	}
-	folders := append(slices.Collect(descent(parent(r.host.resolve(request.Workdir).path))), r.home)
-	for _, folder := range folders {
+	workdir := r.host.resolve(r.request.Workdir).path
+	above := slices.Collect(descent(parent(workdir)))
+	for _, folder := range append(above, r.home) {
 		for _, name := range []string{
 			".python-version", ".ruby-version", ".node-version", ".tool-versions",
 			"rust-toolchain", "rust-toolchain.toml", "mise.toml", ".mise.toml",
@@ -156,7 +158,7 @@ func (r *resolver) grantVersionFile(file string) {
 // installation lists what the programs in a folder need beside it. It names
 // parts and never the whole, since credentials are kept there too
 // (~/.cargo/credentials.toml, PREFIX/etc/npmrc).
-func (r *resolver) installation(programs string, getenv func(string) string) []string {
+func (r *resolver) installation(programs string) []string {
 	prefix := parent(programs)
 	has := func(name string) bool { return r.host.lstat(child(prefix, name)).err == nil }
 	parts := func(folder string, names ...string) []string {
@@ -181,7 +183,8 @@ func (r *resolver) installation(programs string, getenv func(string) string) []s
 		return parts(prefix, "bin", "include", "lib", "share", "Resources", "Frameworks", "etc/openssl",
 			strings.TrimSuffix(path.Base(parent(parent(prefix))), ".framework"))
 	case has("bin/rustup"):
-		return parts(cmp.Or(getenv("RUSTUP_HOME"), child(r.home, ".rustup")), "settings.toml", "toolchains")
+		rustupHome := cmp.Or(r.request.Getenv("RUSTUP_HOME"), child(r.home, ".rustup"))
+		return parts(rustupHome, "settings.toml", "toolchains")
 	case has("pkg/tool"):
 		return parts(prefix, "bin", "api", "lib", "misc", "pkg", "src", "go.env", "VERSION")
 	case has("bin/mvn"):

@@ -12,7 +12,7 @@ const (
 	maxExpanded = 32 << 20
 )
 
-// checkDensity comes before the parser. Each entry follows one of these marks.
+// checkDensity bounds the number of values before the parser sees them, by counting the marks that an entry can follow.
 func checkDensity(data []byte, at Origin) error {
 	marks := 0
 	for _, mark := range []string{"\n", "\r", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? "} {
@@ -24,6 +24,7 @@ func checkDensity(data []byte, at Origin) error {
 	return nil
 }
 
+// checkExpansion bounds what a document comes to once its aliases are followed.
 func checkExpansion(root *yaml.Node, at Origin) error {
 	values, size := 0, 0
 	for pending := []*yaml.Node{root}; len(pending) > 0; {

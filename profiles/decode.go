@@ -15,6 +15,7 @@ type field func(value *yaml.Node, at Origin) error
 
 type fields map[string]field
 
+// readEarlier is the field of extends, which loadBases decodes before every other key.
 func readEarlier(*yaml.Node, Origin) error { return nil }
 
 // each calls visit for every entry of a mapping, with the entry's origin.
@@ -127,7 +128,7 @@ func texts(into *[]Text) field {
 	})
 }
 
-// amount is text, except that a number is welcome.
+// amount is text, except that it takes a number too.
 func amount(into *Text) field {
 	return func(node *yaml.Node, at Origin) error {
 		if tag := node.ShortTag(); tag == "!!int" || tag == "!!float" {

@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// open reads a descriptor that is a socket too, as Node's pipes are. Linux does not open one by its name.
+// open is os.Open, but also takes a /dev/fd path that is a socket, as Node's pipes are. Linux cannot open that by
+// its name, so the descriptor is duplicated.
 func open(file string) (*os.File, error) {
 	opened, err := os.Open(file)
 	if !errors.Is(err, unix.ENXIO) || !isDescriptor(file) {

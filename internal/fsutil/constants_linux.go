@@ -2,6 +2,7 @@ package fsutil
 
 import "golang.org/x/sys/unix"
 
+// searchOnly opens a folder with the fewest rights that the *at calls need.
 const searchOnly = unix.O_PATH
 
 // bytesToRead is FIONREAD.

@@ -21,7 +21,7 @@ type Copy struct {
 	err         error
 }
 
-// A read that empties a pipe holds whole writes, so lines that are appended to a file stay whole.
+// pipeSize lets one read empty a pipe. It then splits no write, so lines that are appended to a file stay whole.
 const pipeSize = 64 << 10
 
 var buffers = sync.Pool{New: func() any { return new([pipeSize]byte) }}
@@ -52,7 +52,7 @@ func (c *Copy) Finish() (stillOpen *os.File, err error) {
 	return nil, c.err
 }
 
-// relay returns why it ended. Unless it is to wait, that is nil once there is nothing more to read.
+// relay copies until the input ends or fails, and returns why. Without wait, it returns nil once the input is empty.
 func (c *Copy) relay(wait bool) error {
 	raw, err := c.from.SyscallConn()
 	if err != nil {

@@ -2,6 +2,7 @@ package fsutil
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path"
 	"strings"
@@ -13,13 +14,16 @@ const folderFlags = searchOnly | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLO
 
 // MkdirAllNoFollow opens a folder for the *at calls, and creates what is missing of
 // its path. It fails at any link.
-func MkdirAllNoFollow(path string) (int, error) {
+func MkdirAllNoFollow(path string) (int, error) { return descend(path, openOrMkdir) }
+
+// descend opens the folder at an absolute path, one name at a time.
+func descend(path string, open func(parent int, name string) (int, error)) (int, error) {
 	folder, err := unix.Open("/", folderFlags, 0)
 	if err != nil {
 		return -1, err
 	}
 	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
-		child, err := openOrMkdir(folder, name)
+		child, err := open(folder, name)
 		unix.Close(folder)
 		if err != nil {
 			return -1, err
@@ -29,30 +33,26 @@ func MkdirAllNoFollow(path string) (int, error) {
 	return folder, nil
 }
 
+func openFolder(parent int, name string) (int, error) {
+	return unix.Openat(parent, name, folderFlags, 0)
+}
+
 func openOrMkdir(parent int, name string) (int, error) {
-	folder, err := unix.Openat(parent, name, folderFlags, 0)
+	folder, err := openFolder(parent, name)
 	if !errors.Is(err, unix.ENOENT) {
 		return folder, err
 	}
 	if err := unix.Mkdirat(parent, name, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 		return -1, err
 	}
-	return unix.Openat(parent, name, folderFlags, 0)
+	return openFolder(parent, name)
 }
 
 // InParentNoFollow calls use with the folder and the last element of a canonical path. It fails at any link on the way.
 func InParentNoFollow(canonical string, use func(folder int, base string) error) error {
-	folder, err := unix.Open("/", folderFlags, 0)
+	folder, err := descend(path.Dir(canonical), openFolder)
 	if err != nil {
 		return err
-	}
-	for name := range strings.FieldsFuncSeq(path.Dir(canonical), func(r rune) bool { return r == '/' }) {
-		child, err := unix.Openat(folder, name, folderFlags, 0)
-		unix.Close(folder)
-		if err != nil {
-			return err
-		}
-		folder = child
 	}
 	defer unix.Close(folder)
 	return use(folder, path.Base(canonical))
@@ -75,4 +75,14 @@ func OpenNoFollow(path string) (*os.File, error) {
 		return nil, errors.New("it is not a regular file")
 	}
 	return os.NewFile(uintptr(fd), path), nil
+}
+
+// ReadNoFollow returns the first limit bytes of a file that OpenNoFollow can open.
+func ReadNoFollow(path string, limit int64) ([]byte, error) {
+	file, err := OpenNoFollow(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
 }

@@ -1,5 +1,5 @@
-// Package fsutil has the small file helpers that many packages share: comparing
-// paths as text, opening them without following symlinks, and borrowing a descriptor.
+// Package fsutil has the small file helpers that many packages share: comparing paths
+// as text, opening them without following symlinks, borrowing a descriptor, and relaying a pipe.
 //
 // The comparisons follow no symlink and do not interpret "..", so a security check
 // must give them canonical paths.

@@ -18,7 +18,8 @@ func DraftStore(who Caller) draft.Store {
 
 func (r *resolver) draftRequest() mount.DraftRequest {
 	// Other runs of this user may lack XDG_STATE_HOME, so the usual store is hidden too.
-	own, usual := draft.StoreOf(r.caller.Getenv("XDG_STATE_HOME"), r.user.home), draft.StoreOf("", r.user.home)
+	usual := draft.StoreOf("", r.user.home)
+	own := draft.StoreOf(r.caller.Getenv("XDG_STATE_HOME"), r.user.home)
 	name := r.policy.Name
 	return mount.DraftRequest{
 		Stores:  slices.Compact([]string{string(own), string(usual)}),

@@ -40,9 +40,10 @@ func (p *Policy) Environment(site Site) Environment {
 	if len(p.Roots) > 0 || p.Inspection != nil {
 		maps.Copy(own, trust.Variables(site.Own))
 	}
+	isRelocated := site.Own != private.OwnFolder
 	if p.HasGitSettings {
 		own["GIT_CONFIG_SYSTEM"] = site.Own + private.GitConfig
-	} else if site.Own != private.OwnFolder && !p.Files.Read("/etc/gitconfig").Allowed {
+	} else if isRelocated && !p.Files.Read("/etc/gitconfig").Allowed {
 		// Without mounts the file gives EACCES and not ENOENT, and git stops at that.
 		own["GIT_CONFIG_NOSYSTEM"] = "1"
 	}
@@ -51,12 +52,12 @@ func (p *Policy) Environment(site Site) Environment {
 		own["xcrun_db"] = site.Temporary + "/xcrun_db"
 		own["CLANG_MODULE_CACHE_PATH"] = site.Temporary + "/clang-modules"
 	}
-	if site.Own != private.OwnFolder {
+	if isRelocated {
 		maps.Copy(own, relocations(site))
 	}
 	env := p.variables.With(own)
 	p.addHints(env)
-	if site.Own != private.OwnFolder {
+	if isRelocated {
 		p.relocateJava(env, site)
 	}
 	return env

@@ -25,6 +25,7 @@ func (r *resolver) resolveFiles() error {
 	if err != nil {
 		return err
 	}
+	// A secret's folder is not denied whole if the profile has another use for it.
 	needed := []string{request.Workdir, request.Home, request.HomeSource.Path}
 	for _, rule := range listed {
 		needed = append(needed, rule.Path)

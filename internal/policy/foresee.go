@@ -51,7 +51,8 @@ func (r *resolver) foreseeIfMissing(path string) {
 
 // globStart returns where the first component with a wildcard starts, or else the end.
 func globStart(path string) int {
-	if wildcard := strings.IndexAny(strings.ReplaceAll(path, "${", "$$"), "*?[{"); wildcard >= 0 {
+	masked := strings.ReplaceAll(path, "${", "$$") // the brace of a variable is no wildcard
+	if wildcard := strings.IndexAny(masked, "*?[{"); wildcard >= 0 {
 		return max(0, strings.LastIndexByte(path[:wildcard], '/'))
 	}
 	return len(path)

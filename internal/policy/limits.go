@@ -25,7 +25,7 @@ func privateSize(all []limits.Limit, stays bool) (size int64) {
 	return size
 }
 
-// resolveHints leaves out the variables that env.deny names.
+// resolveHints chooses what tells runtimes of the limits, less the variables that env.deny names.
 func (r *resolver) resolveHints() error {
 	hints := limits.HintsFor(r.policy.Limits)
 	isDenied := func(name, _ string) bool { return environ.IsDenied(r.profile.Env, name) }
@@ -49,7 +49,7 @@ func (p *Policy) addHints(env Environment) {
 	}
 }
 
-// hintFiles are left out where the profile shows the real cgroups.
+// hintFiles returns the made-up cgroup files that show the limits. They are left out where the real ones are granted.
 func (p *Policy) hintFiles() (files []mount.File) {
 	for _, path := range slices.Sorted(maps.Keys(p.hints.Files)) {
 		if !p.Files.Read(path).Allowed {

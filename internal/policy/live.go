@@ -14,7 +14,8 @@ import (
 // Network returns a copy of the settings that Hosts was compiled from.
 func (p *Policy) Network() profiles.Network { return *deepCopy(&p.network) }
 
-// WithHosts takes from network the keys that say which hosts may be reached, and how.
+// WithHosts returns the policy with the keys below replaced by those of network. They say which hosts may be reached,
+// and how. Every other key stays as it was.
 func (p *Policy) WithHosts(network profiles.Network) (*Policy, error) {
 	from := deepCopy(&network)
 	next := *p

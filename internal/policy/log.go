@@ -8,6 +8,7 @@ import (
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
+// logPresence tells a descriptor, which may stand for no file, from a file that the run will create.
 func logPresence(log string) mount.Presence {
 	if _, ok := event.Descriptor(log); ok {
 		return mount.Optional

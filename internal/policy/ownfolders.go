@@ -53,7 +53,7 @@ func (r *resolver) extendPath() error {
 	r.policy.addedToPath = len(folders)
 	if len(folders) > 0 {
 		r.policy.Path = strings.Join(slices.Concat(folders, filepath.SplitList(r.policy.Path)), ":")
-		// Path has that value at its end now.
+		// Path already ends in the PATH of env.set, which would otherwise replace it.
 		delete(r.policy.variables.Set, "PATH")
 	}
 	return nil

@@ -16,7 +16,8 @@ import (
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-// Resolve reads the host's files and changes nothing. system is the one that filesystem.system stands for.
+// Resolve returns the policy of a profile. It reads the host's files and changes nothing. system is the one that
+// filesystem.system stands for.
 func Resolve(profile *profiles.Profile, who Caller, system mount.System) (*Policy, error) {
 	r, err := newResolver(profile, who, system)
 	if err != nil {
@@ -42,10 +43,12 @@ type resolver struct {
 	profile *profiles.Profile
 	system  mount.System
 	user    account
-	stays   bool
-	// foreseen and survey are set only by Foresee.
+	// stays means that the sandbox outlives its commands.
+	stays bool
+	// foreseen are missing folders that count as empty ones, for Foresee and CreateWorkdir.
 	foreseen []string
-	survey   *mount.Survey
+	// survey is set only by Foresee.
+	survey *mount.Survey
 
 	gitFiles []mount.File
 	policy   Policy

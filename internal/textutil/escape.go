@@ -1,5 +1,5 @@
 // Package textutil has the small text helpers that many packages share: escaping
-// untrusted text for display, decoding text files, and suggesting a spelling.
+// untrusted text for display, writing counts and sizes, decoding text files, and suggesting a spelling.
 package textutil
 
 import (
@@ -14,7 +14,8 @@ func Escape(text string) string {
 	var line strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if invalid := r == utf8.RuneError && size == 1; strconv.IsPrint(r) && !invalid {
+		invalid := r == utf8.RuneError && size == 1
+		if strconv.IsPrint(r) && !invalid {
 			line.WriteRune(r)
 		} else {
 			quoted := strconv.Quote(text[:size])
@@ -34,7 +35,7 @@ func Quote(text string) string {
 	return text
 }
 
-// QuoteAll joins words with spaces.
+// QuoteAll applies Quote to each word, and joins them with spaces.
 func QuoteAll(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {

@@ -28,7 +28,7 @@ func Refusal(p *policy.Policy, refusal event.Refusal) (Answer, bool) {
 	case event.HostSocket:
 		return hostSocket(p, refusal.Path)
 	case event.Pinned:
-		return pinned(p, answer), true
+		return pinned(p, refusal.Path), true
 	case event.OtherMount:
 		// Of two reasons, this is the one that copying would not get around.
 		target := Path(p, refusal.Path, true)
@@ -45,22 +45,23 @@ func Refusal(p *policy.Policy, refusal event.Refusal) (Answer, bool) {
 	answer = Path(p, refusal.Path, true)
 	isGitFolder := func(folder mount.GitFolder) bool { return folder.Path == refusal.Path }
 	if answer.Allowed && slices.ContainsFunc(p.Files.GitFolders(), isGitFolder) {
-		return pinned(p, Answer{Verdict: mount.Verdict{Path: refusal.Path}}), true
+		return pinned(p, refusal.Path), true
 	}
 	return answer, !answer.Allowed
 }
 
 // pinned explains why a path cannot be renamed or removed.
-func pinned(p *policy.Policy, answer Answer) Answer {
+func pinned(p *policy.Policy, path string) Answer {
+	answer := Answer{Verdict: mount.Verdict{Path: path}}
 	for _, step := range p.Plan.Steps {
-		if step.Path == answer.Path && step.Origin.Key != "" {
+		if step.Path == path && step.Origin.Key != "" {
 			answer.Why = step.Origin.String() + "; it is a mount point, which cannot be renamed or removed"
-			answer.Remedy = addTo("filesystem.write", filepath.Dir(answer.Path))
+			answer.Remedy = addTo("filesystem.write", filepath.Dir(path))
 			return answer
 		}
 	}
 	for _, guard := range p.Plan.Guards {
-		if fsutil.Within(guard.Path, answer.Path) {
+		if fsutil.Within(guard.Path, path) {
 			answer.Why = fmt.Sprintf("%s; a folder that leads to %s cannot be renamed or removed", guard.Origin,
 				guard.Path)
 			answer.Remedy = Path(p, guard.Path, true).Remedy

@@ -9,10 +9,11 @@ import (
 
 // Ports is the part of a footprint that is about the network.
 type Ports struct {
-	// Dials is filter.Rules.HostPorts, and Published are the ports that it can lead to.
+	// Dials says which ports of the host's loopback the agent may reach: see filter.Rules.HostPorts.
+	// Published are those that it serves there.
 	Dials     map[uint16]string `json:"dials"`
 	Published []Port            `json:"published"`
-	// Allow and Deny are filter.Rules.AgentRules.
+	// Allow and Deny are the rules that decide which other agents it may reach.
 	Allow    []profiles.Text   `json:"allow"`
 	Deny     []profiles.Text   `json:"deny"`
 	Accepted []filter.Accepted `json:"accepted"`

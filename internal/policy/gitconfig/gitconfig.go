@@ -41,7 +41,7 @@ type Result struct {
 type generator struct {
 	Request
 	result Result
-	// users are all of the caller's settings, and own the profile's.
+	// users are all the settings of the user's and the system's files, and own those of the profile.
 	users settings
 	own   settings
 	// copied are those of the caller's that go inside.

@@ -2,7 +2,6 @@ package gitconfig
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -75,12 +74,7 @@ func (g *generator) agentCanChange(path string) bool {
 
 // readSmallFile returns the text of a regular file, with the white space that git.Text would cut.
 func readSmallFile(canonical string) (string, error) {
-	file, err := fsutil.OpenNoFollow(canonical)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, git.MaxConfigSize+1))
+	text, err := fsutil.ReadNoFollow(canonical, git.MaxConfigSize+1)
 	if len(text) > git.MaxConfigSize {
 		return "", errors.New("it is larger than 4 MiB")
 	}

@@ -97,7 +97,7 @@ func (l Lookup) Find(name string) (program, notice string, err error) {
 	return "", "", notFound(name, "command not found")
 }
 
-// search falls back on a file that is not executable, so that the kernel reports that.
+// search returns the first executable of that name, or else the first file, for the kernel to refuse, or else "".
 func (l Lookup) search(name string, folders []string, modeOf func(path string) fs.FileMode) string {
 	fallback := ""
 	for _, folder := range folders {

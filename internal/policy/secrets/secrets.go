@@ -66,15 +66,15 @@ func (all Sources) Denials(needed []string) []mount.Rule {
 		rule := mount.Rule{Effect: mount.DenyRead, Path: s.Path, Final: true, Origin: s.FromFile.Origin}
 		rules = append(rules, rule)
 		rule.Path, _ = filepath.Split(s.Path)
-		if all.fill(rule.Path) && !isAnyOf(rule.Path, needed) {
+		if all.areAloneIn(rule.Path) && !isAnyOf(rule.Path, needed) {
 			rules = append(rules, rule)
 		}
 	}
 	return rules
 }
 
-// fill reports whether every entry of a folder is a secret's file. The folder ends in a slash.
-func (all Sources) fill(folder string) bool {
+// areAloneIn reports whether every entry of a folder is a secret's file. The folder ends in a slash.
+func (all Sources) areAloneIn(folder string) bool {
 	opened, err := os.OpenFile(folder, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return false
@@ -92,6 +92,7 @@ func (all Sources) fill(folder string) bool {
 	return true
 }
 
+// isAnyOf reports whether a path leads to the same file as one of the others.
 func isAnyOf(path string, others []string) bool {
 	info, _ := os.Stat(path) // nil is the same as no file
 	return slices.ContainsFunc(others, func(other string) bool {

@@ -2,7 +2,6 @@ package secrets
 
 import (
 	"errors"
-	"io"
 	"regexp"
 	"strings"
 
@@ -22,12 +21,7 @@ func readFile(path string, files *mount.Policy) (string, error) {
 	if files.Read(canonical).Allowed {
 		return "", errors.New("it now leads to a file that the command can read; keep it outside the grants")
 	}
-	file, err := fsutil.OpenNoFollow(canonical)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	text, err := fsutil.ReadNoFollow(canonical, maxSize+1)
 	return string(text), err
 }
 
