@@ -12,11 +12,11 @@ import (
 
 func applyCommand() *cli.Command {
 	return draftCommand("apply", "NAME [PATH...]", "make a draft's changes on the host: all of them, or none", apply,
-		draftSwitch("ignored", "include what the host's git rules ignore"),
-		draftSwitch("protected", "include protected names, which the host may execute"),
-		draftSwitch("force", "take the draft's side of each conflict"),
+		boolFlag("ignored", "include what the host's git rules ignore"),
+		boolFlag("protected", "include protected names, which the host may execute"),
+		boolFlag("force", "take the draft's side of each conflict"),
 		&cli.StringFlag{Name: "expect", Usage: "apply only if the draft is in the `STATE` that diff printed"},
-		draftSwitch("json", "print JSON"),
+		boolFlag("json", "print JSON"),
 	)
 }
 

@@ -27,15 +27,12 @@ func checkCommand() *cli.Command {
 		ArgsUsage: "[PROFILE|DIR...]",
 		Action:    f.check,
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "json", Usage: "print the report as JSON", DisableDefaultText: true},
+			boolFlag("json", "print the report as JSON"),
 			&cli.GenericFlag{
 				Name: "names", Value: &f.names,
 				Usage: "make an agent of each of `A,B` from a profile that uses ${name}",
 			},
-			&cli.BoolFlag{
-				Name: "running", DisableDefaultText: true,
-				Usage: "check your running agents, as they are now",
-			},
+			boolFlag("running", "check your running agents, as they are now"),
 		},
 	}
 }
@@ -51,7 +48,10 @@ func (f *checkFlags) check(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	report := checkReport{check.Compare(agents.Agents), append([]roster.Invalid{}, agents.Invalid...)}
+	report := checkReport{
+		Report:  check.Compare(agents.Agents),
+		Invalid: append([]roster.Invalid{}, agents.Invalid...), // so that the JSON has no null
+	}
 	report.Warnings = append(report.Warnings, agents.Notes...)
 	report.Apart = report.Apart && len(report.Invalid) == 0
 	if c.Bool("json") {

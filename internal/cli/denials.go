@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -25,8 +24,8 @@ func denialsCommand() *cli.Command {
 		ArgsUsage: "[NAME]",
 		Action:    denials,
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "follow", Usage: "go on, and show more as it happens", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "json", Usage: "print a JSON object to a line", DisableDefaultText: true},
+			boolFlag("follow", "go on, and show more as it happens"),
+			boolFlag("json", "print a JSON object to a line"),
 		},
 	}
 }
@@ -36,9 +35,7 @@ func denials(c *cli.Context) error {
 	if err != nil || len(names) > 1 {
 		return cmp.Or(err, errors.New("write `carrel denials [NAME] [--follow] [--json]`"))
 	}
-	isWanted := func(run control.Address) bool {
-		return len(names) == 0 || run.Run == names[0] || strings.EqualFold(run.Name, names[0])
-	}
+	isWanted := func(run control.Address) bool { return len(names) == 0 || run.Matches(names[0]) }
 	show := printDenial
 	if c.Bool("json") {
 		encoder := json.NewEncoder(os.Stdout)

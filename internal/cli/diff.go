@@ -25,9 +25,9 @@ import (
 
 func diffCommand() *cli.Command {
 	return draftCommand("diff", "NAME", "show a draft's changes, as a patch", diff,
-		draftSwitch("stat", "print one line for each file"),
-		draftSwitch("json", "print JSON"),
-		draftSwitch("ignored", "include what the host's git rules ignore"),
+		boolFlag("stat", "print one line for each file"),
+		boolFlag("json", "print JSON"),
+		boolFlag("ignored", "include what the host's git rules ignore"),
 	)
 }
 

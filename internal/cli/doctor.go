@@ -57,7 +57,7 @@ func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "doctor",
 		Usage:  "try each backend, and say what this host enforces",
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}},
+		Flags:  []cli.Flag{boolFlag("json", "print JSON")},
 		Action: doctor,
 	}
 }

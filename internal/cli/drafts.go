@@ -22,7 +22,7 @@ func draftsCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "drafts",
 		Usage:  "list your drafts",
-		Flags:  []cli.Flag{draftSwitch("json", "print JSON")},
+		Flags:  []cli.Flag{boolFlag("json", "print JSON")},
 		Action: listDrafts,
 	}
 }
@@ -68,10 +68,6 @@ func age(since time.Time) string {
 	default:
 		return fmt.Sprintf("%ds", passed/time.Second)
 	}
-}
-
-func draftSwitch(name, usage string) cli.Flag {
-	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }
 
 // draftAction gets the draft that the first operand names, and the other operands.

@@ -35,11 +35,14 @@ func execCommand() *cli.Command {
 			&cli.StringFlag{Name: "c", Usage: "run `SHELL_STRING` with sh"},
 			&cli.StringFlag{Name: "cwd", Usage: "start in `DIR`, a path inside"},
 			&cli.GenericFlag{Name: "env", Value: &f.env, Usage: "pass or set the variable `NAME[=VALUE]` (repeatable)"},
-			&cli.DurationFlag{Name: "timeout", Usage: "after `DURATION`, kill the command and all that it started", DefaultText: "none"},
-			&cli.BoolFlag{Name: "json", Usage: "collect the output, and print one JSON object", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "detach", Usage: "return once the command runs, and drop its output", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "trace", Usage: "add refused files to the log, and to the hint after a failure", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "quiet", Usage: "say nothing but errors", DisableDefaultText: true},
+			&cli.DurationFlag{
+				Name: "timeout", DefaultText: "none",
+				Usage: "after `DURATION`, kill the command and all that it started",
+			},
+			boolFlag("json", "collect the output, and print one JSON object"),
+			boolFlag("detach", "return once the command runs, and drop its output"),
+			boolFlag("trace", "add refused files to the log, and to the hint after a failure"),
+			boolFlag("quiet", "say nothing but errors"),
 		},
 	}
 }
@@ -49,7 +52,7 @@ func (f *execFlags) exec(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	// The sandbox warns only of the first command that a limit kills.
+	// The sandbox gives each warning once, so a later command that the same limit kills needs one from here.
 	saidKilled := false
 	warn := func(text string) {
 		saidKilled = saidKilled || strings.HasPrefix(text, killedPrefix)
@@ -60,10 +63,7 @@ func (f *execFlags) exec(c *cli.Context) error {
 	if c.Bool("json") {
 		return execCollecting(c, name, command, warn)
 	}
-	streams := []stdio.Stream{{Number: 0, Reader: os.Stdin}, {Number: 1, Writer: os.Stdout}, {Number: 2, Writer: os.Stderr}}
-	if command.Detach {
-		streams = []stdio.Stream{{Number: 0}, {Number: 1}, {Number: 2}}
-	}
+	streams := streamsOf(command, os.Stdin, os.Stdout, os.Stderr)
 	result, err := execRemotely(c, name, command, streams, warn)
 	if err != nil {
 		return err
@@ -130,22 +130,30 @@ func (f *execFlags) variables() (entries []string) {
 func execCollecting(c *cli.Context, name string, command remote.Command, warn func(string)) error {
 	output := server.NewCollector(server.DefaultMaxOutput)
 	var stdin io.Reader = os.Stdin
-	if command.Detach || isTerminal(os.Stdin) {
+	if tty.Is(0) {
 		stdin = nil
 	}
-	streams := []stdio.Stream{{Number: 0, Reader: stdin}, {Number: 1, Writer: &output.Stdout}, {Number: 2, Writer: &output.Stderr}}
-	if command.Detach {
-		streams = []stdio.Stream{{Number: 0}, {Number: 1}, {Number: 2}}
-	}
+	streams := streamsOf(command, stdin, &output.Stdout, &output.Stderr)
 	result, err := execRemotely(c, name, command, streams, warn)
 	outcome, err := output.Outcome(result, err, statusOf(err))
 	if err != nil {
 		return err
 	}
-	return cmp.Or(json.NewEncoder(os.Stdout).Encode(outcome), error(exitStatus(outcome.Status)))
+	if err := json.NewEncoder(os.Stdout).Encode(outcome); err != nil {
+		return err
+	}
+	return exitStatus(outcome.Status)
 }
 
-// execRemotely is to `carrel exec` what a Cmd is to `carrel run`.
+// streamsOf returns a command's standard streams. Those of a detached one are /dev/null.
+func streamsOf(command remote.Command, stdin io.Reader, stdout, stderr io.Writer) []stdio.Stream {
+	if command.Detach {
+		return []stdio.Stream{{Number: 0}, {Number: 1}, {Number: 2}}
+	}
+	return []stdio.Stream{{Number: 0, Reader: stdin}, {Number: 1, Writer: stdout}, {Number: 2, Writer: stderr}}
+}
+
+// execRemotely has the sandbox's supervisor run the command, and relays its streams and signals until it ends.
 func execRemotely(
 	c *cli.Context, name string, command remote.Command, streams []stdio.Stream, warn func(string),
 ) (result sandbox.Result, err error) {
@@ -214,5 +222,3 @@ func statusOf(err error) int {
 	}
 	return sandbox.Status(err)
 }
-
-func isTerminal(file *os.File) bool { return tty.Is(int(file.Fd())) }

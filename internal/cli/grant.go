@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
+	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 
@@ -47,7 +50,7 @@ func grantCommand() *cli.Command {
 				Name: "publish", Value: &g.publish,
 				Usage: "serve `[HOST_PORT:]PORT` on the host's loopback; host port 0 picks one (repeatable)",
 			},
-			&cli.BoolFlag{Name: "save", Usage: "also add it to the agent's profile", DisableDefaultText: true},
+			boolFlag("save", "also add it to the agent's profile"),
 		},
 	}
 }
@@ -76,6 +79,27 @@ func (g *grantRequest) command(c *cli.Context) error {
 	return err
 }
 
+// makeAbsolute starts paths at this command's working directory, which the agent's supervisor does not know.
+func makeAbsolute(paths []string) error {
+	for i, path := range paths {
+		if rest, ok := strings.CutPrefix(path+"/", "~/"); ok && os.Getenv("HOME") != "" {
+			path = strings.TrimSuffix(os.Getenv("HOME")+"/"+rest, "/")
+		} else if path != "" && !filepath.IsAbs(path) {
+			here, err := syscall.Getwd()
+			if err != nil {
+				return err
+			}
+			path = here + "/" + path
+		}
+		// The request is JSON, which would replace other bytes and so grant another path.
+		if !utf8.ValidString(path) {
+			return fmt.Errorf("%q is not UTF-8; grant a folder above it", path)
+		}
+		paths[i] = path
+	}
+	return nil
+}
+
 // apply grants, and then saves. What cannot be saved is not granted either.
 func (g *grantRequest) apply(ctx context.Context, run control.Address) (outcome grantOutcome, err error) {
 	var profile *save.File
@@ -102,11 +126,7 @@ func (g *grantRequest) apply(ctx context.Context, run control.Address) (outcome 
 }
 
 func (g *grantRequest) send(ctx context.Context, run control.Address) (published []uint16, err error) {
-	conn, err := run.Open()
-	if err != nil {
-		return nil, err
-	}
-	if err := conn.Grant(ctx, control.Grant{Allow: g.allow, Read: g.read, Write: g.write}); err != nil {
+	if err := run.Grant(ctx, control.Grant{Allow: g.allow, Read: g.read, Write: g.write}); err != nil {
 		return nil, err
 	}
 	for _, ports := range g.publish {
@@ -156,7 +176,8 @@ func (g *grantRequest) entries(published []uint16) (all []save.Entry) {
 		add("filesystem", "write", tidy(path))
 	}
 	for i, ports := range g.publish {
-		add("network", "publish", fmt.Sprintf("%d:%s", published[i], ports[strings.LastIndex(ports, ":")+1:]))
+		inside := ports[strings.LastIndex(ports, ":")+1:]
+		add("network", "publish", fmt.Sprintf("%d:%s", published[i], inside))
 	}
 	return all
 }
@@ -171,7 +192,8 @@ func tidy(path string) string {
 	return filepath.Clean(path)
 }
 
-// newReaches warns of each way between agents that a run has gained since its footprint was before.
+// newReaches warns of each new way in which a run and another agent can reach each other.
+// before is the run's footprint before the grant.
 func newReaches(ctx context.Context, run control.Address, before footprint.Footprint) (warnings []string) {
 	after, err := roster.FootprintOf(ctx, run)
 	// Most hosts change nothing that another agent has, and then no other needs to be asked.

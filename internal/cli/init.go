@@ -23,7 +23,7 @@ func initCommand() *cli.Command {
 		Action: initProfile,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "name", Usage: "call the profile `NAME`, and not after the folder"},
-			&cli.BoolFlag{Name: "force", Usage: "replace a profile of that name", DisableDefaultText: true},
+			boolFlag("force", "replace a profile of that name"),
 		},
 	}
 }
@@ -52,16 +52,16 @@ func initProfile(c *cli.Context) error {
 	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) && !c.Bool("force") {
 		return fmt.Errorf("%s exists; choose another --name, or replace it with --force", file)
 	}
-	draft := scaffold.ForProject(base.Workdir, base.Files)
+	starter := scaffold.ForProject(base.Workdir, base.Files)
 	const schema = "profile.schema.json"
-	draft.Title = "yaml-language-server: $schema=../" + schema
-	draft.Name = name
+	starter.Title = "yaml-language-server: $schema=../" + schema
+	starter.Name = name
 	const homes = "/.local/share/carrel/homes/"
-	draft.Home = "~" + homes + "${name}"
-	if len(draft.HomeFiles) > 0 {
+	starter.Home = "~" + homes + "${name}"
+	if len(starter.HomeFiles) > 0 {
 		home, err := base.Files.Outside(base.Home + homes + name)
 		if err == nil {
-			err = draft.FillHome(home)
+			err = starter.FillHome(home)
 		}
 		if err != nil {
 			return err
@@ -73,9 +73,9 @@ func initProfile(c *cli.Context) error {
 	if err := os.WriteFile(filepath.Join(folder, "..", schema), []byte(profiles.JSONSchema()), 0o600); err != nil {
 		return err
 	}
-	if err := os.WriteFile(file, []byte(draft.String()), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(starter.String()), 0o600); err != nil {
 		return err
 	}
-	_, err = fmt.Printf("Wrote %s:\n\n%s\nUse it with: carrel run -p %s COMMAND\n", textutil.Escape(file), draft, name)
+	_, err = fmt.Printf("Wrote %s:\n\n%s\nUse it with: carrel run -p %s COMMAND\n", textutil.Escape(file), starter, name)
 	return err
 }

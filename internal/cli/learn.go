@@ -32,7 +32,7 @@ func learnCommand() *cli.Command {
 				Name: "output", Aliases: []string{"o"},
 				Usage: "write the profile to `FILE`, and not to stdout",
 			},
-			&cli.BoolFlag{Name: "weak", Usage: "accept a weak backend's losses", DisableDefaultText: true}),
+			boolFlag("weak", "accept a weak backend's losses")),
 		Action: func(c *cli.Context) error { return learnFrom(c, bases) },
 	}
 }
@@ -70,8 +70,8 @@ func learnFrom(c *cli.Context, bases []string) error {
 	if err != nil {
 		return err
 	}
-	draft, warnings := notes.Draft(base, cmd.Args)
-	draft.Extends = extends
+	learnt, warnings := notes.Draft(base, cmd.Args)
+	learnt.Extends = extends
 	if result.ExitCode != 0 {
 		warning := fmt.Sprintf("warning: the command ended with status %d, so it may need more", result.ExitCode)
 		warnings = append(warnings, warning)
@@ -80,9 +80,9 @@ func learnFrom(c *cli.Context, bases []string) error {
 		say(warning)
 	}
 	if c.IsSet("output") {
-		err = os.WriteFile(c.String("output"), []byte(draft.String()), 0o600)
+		err = os.WriteFile(c.String("output"), []byte(learnt.String()), 0o600)
 	} else {
-		_, err = fmt.Print(draft)
+		_, err = fmt.Print(learnt)
 	}
 	return cmp.Or(err, error(exitStatus(result.ExitCode)))
 }
@@ -103,6 +103,7 @@ func extendsFor(bases []string, loaded *profiles.Profile) (extends []string) {
 	return extends
 }
 
+// resolve returns the policy that some profiles give in the working directory.
 func resolve(references ...string) (*policy.Policy, error) {
 	profile, err := srt.Load(references, ".", &srt.Notes{}) // the warnings have been given
 	if err != nil {

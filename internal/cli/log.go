@@ -25,8 +25,8 @@ func logCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "name", Usage: "only the agent `NAME`"},
 			&cli.StringFlag{Name: "since", Usage: "only the last `DURATION`, such as 30m, 12h or 7d"},
-			&cli.BoolFlag{Name: "denied", Usage: "only what was denied", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "follow", Usage: "go on, and show records as they are added", DisableDefaultText: true},
+			boolFlag("denied", "only what was denied"),
+			boolFlag("follow", "go on, and show records as they are added"),
 		},
 	}
 }
@@ -48,7 +48,8 @@ func showLog(c *cli.Context) error {
 	}
 	defer file.Close()
 	out := bufio.NewWriter(os.Stdout)
-	name, denied, widest := c.String("name"), c.Bool("denied"), 0
+	name, denied := c.String("name"), c.Bool("denied")
+	widest := 0 // of the agents' names so far
 	var log io.Reader = file
 	if c.Bool("follow") {
 		log = event.Follow(file, out.Flush)
@@ -73,7 +74,8 @@ func logLine(r event.Record, agentWidth int) string {
 	if r.Verdict == event.Deny {
 		verdict = "DENY"
 	}
-	line := fmt.Sprintf("%s  %-*s  %-5s  %-7s  %s", r.Time.Local().Format(time.DateTime), agentWidth, r.Agent, verdict, r.Kind, textutil.Quote(r.Target))
+	when := r.Time.Local().Format(time.DateTime)
+	line := fmt.Sprintf("%s  %-*s  %-5s  %-7s  %s", when, agentWidth, r.Agent, verdict, r.Kind, textutil.Quote(r.Target))
 	if r.Count > 1 {
 		line += fmt.Sprintf("  x%d", r.Count)
 	}
@@ -96,12 +98,19 @@ func parseSince(text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	age, err := time.ParseDuration(text)
-	if days, dayErr := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); dayErr == nil && strings.HasSuffix(text, "d") {
-		age, err = time.Duration(days)*24*time.Hour, nil
-	}
+	age, err := parseDuration(text)
 	if err != nil || age < 0 {
 		return time.Time{}, fmt.Errorf("--since: %q is not a duration; write one such as 30m, 12h or 7d", text)
 	}
 	return time.Now().Add(-age), nil
+}
+
+// parseDuration is time.ParseDuration, and also takes a whole number of days.
+func parseDuration(text string) (time.Duration, error) {
+	number, inDays := strings.CutSuffix(text, "d")
+	if !inDays {
+		return time.ParseDuration(text)
+	}
+	days, err := strconv.ParseUint(number, 10, 16)
+	return time.Duration(days) * 24 * time.Hour, err
 }

@@ -9,17 +9,6 @@ import (
 	"github.com/carrel-sandbox/carrel/profiles"
 )
 
-// repeated is a flag that may be given many times. Unlike cli.StringSlice, it
-// keeps commas and spaces.
-type repeated []string
-
-func (r *repeated) Set(value string) error {
-	*r = append(*r, value)
-	return nil
-}
-
-func (r *repeated) String() string { return "" }
-
 // profileFlags are the flags that choose a profile and add to it.
 type profileFlags struct {
 	profiles, read, write, allow, env repeated
@@ -41,7 +30,7 @@ func (f *profileFlags) flags() []cli.Flag {
 		&cli.GenericFlag{Name: "env", Value: &f.env, Usage: "pass or set the variable `NAME[=VALUE]` (repeatable)"},
 		&cli.StringFlag{Name: "name", Usage: "call the agent `NAME`"},
 		&cli.StringFlag{Name: "cwd", Usage: "start in `DIR`"},
-		draftSwitch("draft", "keep the changes to the working directory's write grant in a draft"),
+		boolFlag("draft", "keep the changes to the working directory's write grant in a draft"),
 	)
 }
 

@@ -22,7 +22,7 @@ func psCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "ps",
 		Usage:  "list your running agents",
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}},
+		Flags:  []cli.Flag{boolFlag("json", "print JSON")},
 		Action: ps,
 	}
 }

@@ -29,8 +29,8 @@ type controlChannel struct {
 	delivered bool
 }
 
-// openControl returns nil for the descriptor 0. The lines that are waiting go
-// into the profile, so that the command's first connection does not race them.
+// openControl returns nil if fd is 0, which stands for no --control-fd. The lines that are
+// waiting go into the profile, so that the command's first connection does not race them.
 func openControl(fd int, profile *profiles.Profile, printNotes func(srt.Notes)) (*controlChannel, error) {
 	if fd == 0 {
 		return nil, nil

@@ -76,21 +76,24 @@ func (m *managerLink) update(set func(profiles.Network) error) error {
 	return set(network)
 }
 
-// follow applies the manager's changes. It stops a command that one cannot be applied to, since it may be a denial.
+// follow applies the manager's changes. If one fails it stops the command, since the change may have denied a host.
 func (m *managerLink) follow(cmd *sandbox.Cmd, stop func(error)) {
-	var err error
-	for isOpen := true; isOpen && err == nil; {
-		_, readErr := m.changes.Read(make([]byte, 64))
-		isOpen = readErr == nil
-		if isOpen {
-			err = m.update(cmd.SetHosts)
-		} else {
-			// srt's proxy ends with its manager, and the command's network with it.
-			err = cmd.SetHosts(profiles.Network{})
-		}
-	}
+	err := m.applyChanges(cmd)
 	if err != nil && !errors.Is(err, sandbox.ErrNotRunning) {
 		stop(fmt.Errorf("the SandboxManager's new rules cannot be applied: %w", err))
+	}
+}
+
+// applyChanges returns when the manager is gone, or a change fails.
+func (m *managerLink) applyChanges(cmd *sandbox.Cmd) error {
+	for {
+		if _, err := m.changes.Read(make([]byte, 64)); err != nil {
+			// srt's proxy ends with its manager, and the command's network with it.
+			return cmd.SetHosts(profiles.Network{})
+		}
+		if err := m.update(cmd.SetHosts); err != nil {
+			return err
+		}
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -63,6 +62,7 @@ func (f *startFlags) supervise(c *cli.Context, launcher *daemon.Link) error {
 	}
 	stopSignals := make(chan os.Signal, 1)
 	signal.Notify(stopSignals, syscall.SIGTERM, syscall.SIGINT)
+	// These are caught and dropped. Were they ignored, the commands could inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 
 	warnings := &warningsFile{early: cmd.Warn}
@@ -78,16 +78,14 @@ func (f *startFlags) supervise(c *cli.Context, launcher *daemon.Link) error {
 		_, _ = box.Stop(0) // no one has learnt of it
 		return err
 	}
-	debug.FreeOSMemory()
+	debug.FreeOSMemory() // an idle sandbox should not keep what its start needed
 	go func() {
 		<-stopSignals
 		_, _ = box.Stop(defaultGrace)
 	}()
-	_, _ = box.Wait() // its events have told the file
+	_, _ = box.Wait() // addIfLoss has noted a bad end
 	return nil
 }
-
-const defaultGrace = 5 * time.Second
 
 // parseLabels reads the values of --label.
 func parseLabels(entries []string) (map[string]string, error) {

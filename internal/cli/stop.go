@@ -12,6 +12,9 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 )
 
+// defaultGrace is how long a sandbox's processes have between SIGTERM and SIGKILL.
+const defaultGrace = 5 * time.Second
+
 func stopCommand() *cli.Command {
 	var labels repeated
 	return &cli.Command{
@@ -20,8 +23,11 @@ func stopCommand() *cli.Command {
 		ArgsUsage: "NAME | --label KEY=VALUE | --all",
 		Flags: []cli.Flag{
 			&cli.DurationFlag{Name: "grace", Value: defaultGrace, Usage: "kill what is left `DURATION` after SIGTERM"},
-			&cli.GenericFlag{Name: "label", Value: &labels, Usage: "stop each agent with the label `KEY=VALUE` (repeatable: all must match)"},
-			&cli.BoolFlag{Name: "all", Usage: "stop every agent of yours", DisableDefaultText: true},
+			&cli.GenericFlag{
+				Name: "label", Value: &labels,
+				Usage: "stop each agent with the label `KEY=VALUE` (repeatable: all must match)",
+			},
+			boolFlag("all", "stop every agent of yours"),
 		},
 		Action: func(c *cli.Context) error { return stop(c, &labels) },
 	}
@@ -65,12 +71,12 @@ func stopMatching(ctx context.Context, labels map[string]string, grace time.Dura
 		return err
 	}
 	var failures []error
-	agents = slices.DeleteFunc(agents, func(a control.Agent) bool {
+	for _, a := range agents {
 		if !a.Answers && labels != nil {
 			failures = append(failures, errors.New(a.Name+" does not answer, so its labels are not known; stop it by name"))
 		}
-		return !hasLabels(a, labels)
-	})
+	}
+	agents = slices.DeleteFunc(agents, func(a control.Agent) bool { return !hasLabels(a, labels) })
 
 	const atOnce = 256
 	slots := make(chan struct{}, atOnce)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -27,19 +26,13 @@ func showTop(c *cli.Context) error {
 			outcome, err := request.apply(c.Context, run)
 			return outcome.notes, err
 		},
-		Refuse: func(run control.Address, host string) error {
-			conn, err := run.Open()
-			if err != nil {
-				return err
-			}
-			return conn.Revoke(c.Context, []string{host})
-		},
+		Refuse: func(run control.Address, host string) error { return run.Revoke(c.Context, []string{host}) },
 		Stop: func(run control.Address) error {
 			conn, err := run.Open()
 			if err != nil {
 				return err
 			}
-			return conn.Stop(c.Context, 5*time.Second)
+			return conn.Stop(c.Context, defaultGrace)
 		},
 		Shell: openShell,
 	})

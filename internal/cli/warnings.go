@@ -24,7 +24,8 @@ type warningsFile struct {
 	path  string
 }
 
-// warningsPath is in the folder of the drafts, which no sandbox can see.
+// warningsPath is beside the store of drafts. A sandbox may have been granted it, so the file is opened without
+// following links, and its text is escaped when it is shown.
 func warningsPath(agent, run string) string {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
@@ -65,7 +66,7 @@ func (w *warningsFile) add(text string) {
 	fmt.Fprintln(file, time.Now().Format(time.DateTime), textutil.Escape(text))
 }
 
-// addIfLoss keeps what `carrel run` would say of its end.
+// addIfLoss keeps what `carrel run` would say at the end: which files were lost, and why carrel ended the sandbox.
 func (w *warningsFile) addIfLoss(e sandbox.Event) {
 	switch {
 	case e.Kind == string(event.Discard):

@@ -11,6 +11,11 @@ type Address struct{ Name, Run string }
 
 func (a Address) socket() string { return place() + a.Run + "-" + a.Name }
 
+// Matches reports whether the run has this name, in any letter case, or this id.
+func (a Address) Matches(nameOrRun string) bool {
+	return a.Run == nameOrRun || strings.EqualFold(a.Name, nameOrRun)
+}
+
 // addresses returns every run that seems to listen. Only a connection proves it.
 func addresses() ([]Address, error) {
 	sockets, err := listening()

@@ -57,7 +57,8 @@ func Find(nameOrRun string) (*Line, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, a := range sorted(slices.DeleteFunc(all, func(a Address) bool { return a.Run != nameOrRun && !strings.EqualFold(a.Name, nameOrRun) })) {
+		matching := slices.DeleteFunc(all, func(a Address) bool { return !a.Matches(nameOrRun) })
+		for _, a := range sorted(matching) {
 			if line, err := a.Open(); err == nil {
 				found = append(found, line)
 			}
@@ -77,26 +78,30 @@ func Find(nameOrRun string) (*Line, error) {
 	return nil, fmt.Errorf("%d runs are named %q; give one's id: %s", len(runs), nameOrRun, strings.Join(runs, ", "))
 }
 
+// Locate is Find, but returns the run's address and keeps no connection.
+func Locate(nameOrRun string) (Address, error) {
+	found, err := Find(nameOrRun)
+	if err != nil {
+		return Address{}, err
+	}
+	found.conn.Close()
+	return found.Address, nil
+}
+
 // ask leaves the line open. The descriptors that came with the reply are the caller's to close.
 func (l *Line) ask(ctx context.Context, asked request) (answer reply, fds []int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	asked.Expires, _ = ctx.Deadline()
-	defer context.AfterFunc(ctx, func() { l.conn.Close() })()
-	start, rights := make([]byte, 512), make([]byte, unix.CmsgSpace(4))
-	var n, rightsSize int
-	if err = json.NewEncoder(l.conn).Encode(asked); err == nil {
-		n, rightsSize, _, _, err = l.conn.ReadMsgUnix(start, rights)
-	}
+	stopClosing := context.AfterFunc(ctx, func() { l.conn.Close() })
+	defer stopClosing()
+	err = json.NewEncoder(l.conn).Encode(asked)
 	if err == nil {
-		if controls, _ := unix.ParseSocketControlMessage(rights[:rightsSize]); len(controls) > 0 {
-			fds, _ = unix.ParseUnixRights(&controls[0])
-		}
-		err = json.NewDecoder(io.MultiReader(bytes.NewReader(start[:n]), l.conn)).Decode(&answer)
+		answer, fds, err = l.readReply()
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		err = fmt.Errorf("%s does not answer; if its carrel (pid %d) is stopped, continue it", l.Name, l.pid)
+		err = l.noAnswer()
 	case err != nil:
 		err = fmt.Errorf("%s: %w", l.Name, ErrGone)
 	case answer.NotAccepted:
@@ -107,22 +112,29 @@ func (l *Line) ask(ctx context.Context, asked request) (answer reply, fds []int,
 	return answer, fds, err
 }
 
+// readReply starts with recvmsg, since a descriptor comes with the first bytes and a plain read would drop it.
+func (l *Line) readReply() (answer reply, fds []int, err error) {
+	start, rights := make([]byte, 512), make([]byte, unix.CmsgSpace(4))
+	n, rightsSize, _, _, err := l.conn.ReadMsgUnix(start, rights)
+	if err != nil {
+		return answer, nil, err
+	}
+	if controls, _ := unix.ParseSocketControlMessage(rights[:rightsSize]); len(controls) > 0 {
+		fds, _ = unix.ParseUnixRights(&controls[0])
+	}
+	whole := io.MultiReader(bytes.NewReader(start[:n]), l.conn)
+	err = json.NewDecoder(whole).Decode(&answer)
+	return answer, fds, err
+}
+
+func (l *Line) noAnswer() error {
+	return fmt.Errorf("%s does not answer; if its carrel (pid %d) is stopped, continue it", l.Name, l.pid)
+}
+
 func (l *Line) askOnce(ctx context.Context, asked request) (reply, error) {
 	defer l.conn.Close()
 	answer, _, err := l.ask(ctx, asked)
 	return answer, err
-}
-
-// Grant adds to the sandbox.
-func (l *Line) Grant(ctx context.Context, more Grant) error {
-	_, err := l.askOnce(ctx, request{Verb: grant, Grant: more})
-	return err
-}
-
-// Revoke takes hosts away.
-func (l *Line) Revoke(ctx context.Context, hosts []string) error {
-	_, err := l.askOnce(ctx, request{Verb: revoke, Hosts: hosts})
-	return err
 }
 
 // Stop returns once the run is over.

@@ -26,7 +26,8 @@ func List(ctx context.Context) ([]Agent, error) {
 	failures := make([]error, len(all))
 	askEach(ctx, all, func(ctx context.Context, i int) { agents[i], failures[i] = all[i].describe(ctx) })
 	failures = slices.DeleteFunc(failures, func(err error) bool { return errors.Is(err, ErrGone) })
-	return slices.DeleteFunc(agents, func(a Agent) bool { return a.Run == "" }), errors.Join(append(failures, err)...)
+	agents = slices.DeleteFunc(agents, func(a Agent) bool { return a.Run == "" })
+	return agents, errors.Join(append(failures, err)...)
 }
 
 // askEach calls ask with the index of each run, for many at once, and gives each three seconds.
@@ -56,7 +57,10 @@ func (a Address) describe(ctx context.Context) (Agent, error) {
 		return Agent{}, err
 	}
 	agent := answer.Agent
-	agent.Name, agent.Run, agent.PID, agent.Answers = a.Name, a.Run, line.pid, err == nil
-	agent.Allow = append([]string{}, agent.Allow...)
+	agent.Name = a.Name
+	agent.Run = a.Run
+	agent.PID = line.pid
+	agent.Answers = err == nil
+	agent.Allow = append([]string{}, agent.Allow...) // so that the JSON has no null
 	return agent, nil
 }

@@ -15,10 +15,12 @@ import (
 // grant of a path can show such a socket, and it vanishes with its process.
 func place() string { return fmt.Sprintf("@carrel/%d/", os.Geteuid()) }
 
+// prepare and forget have nothing to do, since an abstract socket needs no folder and leaves no file.
 func prepare() error { return nil }
 
 func forget(Address) {}
 
+// listening returns the names of the sockets in place.
 func listening() ([]string, error) {
 	table, err := os.ReadFile("/proc/self/net/unix")
 	if err != nil {

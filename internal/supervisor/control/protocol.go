@@ -42,6 +42,7 @@ const (
 	dial        verb = "dial"
 	footprint   verb = "footprint"
 	watch       verb = "watch"
+	session     verb = "session"
 	publish     verb = "publish"
 	profileFile verb = "profile file"
 )

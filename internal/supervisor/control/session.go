@@ -6,10 +6,8 @@ import (
 	"time"
 )
 
-// session is the verb that turns the connection over to a longer exchange, which package remote defines.
-const session verb = "session"
-
 // Session returns the connection, once the supervisor has agreed to a longer exchange on it.
+// Package remote defines that exchange.
 func (l *Line) Session(ctx context.Context) (*net.UnixConn, error) {
 	if _, _, err := l.ask(ctx, request{Verb: session}); err != nil {
 		l.conn.Close()

@@ -41,30 +41,31 @@ type Update struct {
 // Watch calls visit with a run's state, and again after each change, until visit
 // returns false or ctx ends. It returns ErrGone once the run has ended.
 func (a Address) Watch(ctx context.Context, visit func(Update) (more bool)) error {
-	c, err := a.Open()
+	line, err := a.Open()
 	if err != nil {
 		return err
 	}
-	defer c.conn.Close()
-	stopClosing := context.AfterFunc(ctx, func() { c.conn.Close() })
+	defer line.conn.Close()
+	stopClosing := context.AfterFunc(ctx, func() { line.conn.Close() })
 	defer stopClosing()
 	// A watch changes nothing, so it may be taken up however late a stopped supervisor continues.
-	if err := json.NewEncoder(c.conn).Encode(request{Verb: watch, Expires: time.Now().AddDate(1, 0, 0)}); err != nil {
+	asked := request{Verb: watch, Expires: time.Now().AddDate(1, 0, 0)}
+	if err := json.NewEncoder(line.conn).Encode(asked); err != nil {
 		return ErrGone
 	}
-	for replies := json.NewDecoder(c.conn); ; {
+	for replies := json.NewDecoder(line.conn); ; {
 		var answer reply
 		err := replies.Decode(&answer)
 		switch {
 		case ctx.Err() != nil:
-			return fmt.Errorf("%s does not answer; if its carrel (pid %d) is stopped, continue it", a.Name, c.pid)
+			return line.noAnswer()
 		case err != nil:
 			return ErrGone
 		case answer.Update == nil:
 			return fmt.Errorf("%s: %s", a.Name, answer.Error)
 		}
 		update := *answer.Update
-		update.identify(a, c.pid)
+		update.identify(line)
 		if !visit(update) {
 			return nil
 		}
@@ -72,15 +73,15 @@ func (a Address) Watch(ctx context.Context, visit func(Update) (more bool)) erro
 }
 
 // identify fills in what the caller knows from the socket.
-func (u *Update) identify(a Address, pid int) {
-	u.Agent.Name = a.Name
-	u.Agent.Run = a.Run
-	u.Agent.PID = pid
+func (u *Update) identify(line *Line) {
+	u.Agent.Name = line.Name
+	u.Agent.Run = line.Run
+	u.Agent.PID = line.pid
 	u.Agent.Answers = true
 	for _, list := range [][]Denial{u.Denials, u.Questions} {
 		for i := range list {
-			list[i].Agent = a.Name
-			list[i].Run = a.Run
+			list[i].Agent = line.Name
+			list[i].Run = line.Run
 		}
 	}
 }

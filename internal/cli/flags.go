@@ -7,6 +7,22 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+// repeated is a flag that may be given many times. Unlike cli.StringSlice, it
+// keeps commas and spaces.
+type repeated []string
+
+func (r *repeated) Set(value string) error {
+	*r = append(*r, value)
+	return nil
+}
+
+func (r *repeated) String() string { return "" }
+
+// boolFlag is a switch whose help does not end in "(default: false)".
+func boolFlag(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+}
+
 // operands returns the arguments that are not flags, and reads the flags that
 // follow them, which package cli leaves alone.
 func operands(c *cli.Context) (words []string, err error) {
