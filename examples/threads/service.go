@@ -53,12 +53,16 @@ func (s *service) withThread(handle func(w http.ResponseWriter, r *http.Request,
 		id, line := r.PathValue("id"), strings.TrimSpace(string(body))
 		// The id becomes a folder's name, so it must not be "..".
 		if err != nil || strings.Contains(line, "\n") || id != strings.ToLower(profiles.PlainWord(id)) {
-			http.Error(w, "the id must be a plain word in lower case, and the body one line of up to 1 MiB", http.StatusBadRequest)
-		} else if t, err := s.thread(id); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		} else {
-			handle(w, r, t, line)
+			const rule = "the id must be a plain word in lower case, and the body one line of up to 1 MiB"
+			http.Error(w, rule, http.StatusBadRequest)
+			return
 		}
+		t, err := s.thread(id)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		handle(w, r, t, line)
 	}
 }
 

@@ -43,8 +43,8 @@ const (
 	Warning Kind = "warning"
 )
 
-// isOperators is true of the kinds that no agent can flood. They are never dropped or merged.
-func (k Kind) isOperators() bool { return k == Start || k == Exit || k == Grant }
+// isFromOperator is true of the kinds that no agent can cause in numbers. They are never dropped or merged.
+func (k Kind) isFromOperator() bool { return k == Start || k == Exit || k == Grant }
 
 // End is how a run ended.
 type End struct {

@@ -26,7 +26,7 @@ func NewLog(to io.WriteCloser, agent, run string) *Log {
 
 // Write writes an event at once, unless it only repeats an earlier one.
 func (l *Log) Write(e Event) error {
-	if !e.Kind.isOperators() {
+	if !e.Kind.isFromOperator() {
 		return l.write(l.folder.add(e))
 	}
 	if e.Kind == Exit {

@@ -18,7 +18,9 @@ func Descriptor(path string) (int, bool) {
 	if fd, ok := map[string]int{"/dev/stdout": 1, "/dev/stderr": 2}[path]; ok {
 		return fd, true
 	}
-	fd, err := strconv.ParseUint(strings.TrimPrefix(strings.TrimPrefix(path, "/dev/fd/"), "/proc/self/fd/"), 10, 31)
+	number := strings.TrimPrefix(path, "/dev/fd/")
+	number = strings.TrimPrefix(number, "/proc/self/fd/")
+	fd, err := strconv.ParseUint(number, 10, 31)
 	return int(fd), err == nil
 }
 

@@ -1,6 +1,7 @@
 package event
 
-// Refusal is a change to a path that the sandbox's mounts, or the rules of a git folder, do not allow.
+// Refusal is a change to a path, or a connection to a socket, that the sandbox's mounts or the rules of a git
+// folder do not allow.
 type Refusal struct {
 	Cause Cause
 	// Path is canonical. From is the source of a rename or a link, if Cause is OtherMount or ThrownAway.

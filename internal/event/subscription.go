@@ -38,17 +38,17 @@ func (q *Queue) Subscribe(wants func(Event) bool, deliver func(Event)) *Subscrip
 	return s
 }
 
-// IsWarning and IsLogged are for Subscribe. Each accepts the events that the other does not.
+// IsWarning makes Subscribe deliver only the warnings.
 func IsWarning(e Event) bool { return e.Kind == Warning }
 
-// IsLogged is explained at IsWarning.
+// IsLogged makes Subscribe deliver all but the warnings.
 func IsLogged(e Event) bool { return e.Kind != Warning }
 
 func (s *Subscription) add(e Event) {
 	if !s.wants(e) {
 		return
 	}
-	if len(s.backlog) >= maxBacklog && !e.Kind.isOperators() && e.Kind != Warning {
+	if len(s.backlog) >= maxBacklog && !e.Kind.isFromOperator() && e.Kind != Warning {
 		e = Event{Time: e.Time, Kind: e.Kind, Allowed: e.Allowed, Target: manyTargets, Rule: manyTargets, Count: 1}
 		if s.merge(e) {
 			return

@@ -17,20 +17,14 @@ const (
 	maxChanges   = 20_000
 )
 
-// inStore is part of the parameters of each method on drafts. It is as for sandbox.start.
-type inStore struct {
-	CallerEnv  variables `json:"caller_env"`
-	InheritEnv *bool     `json:"inherit_env"`
-}
-
-func (p inStore) store() (draft.Store, error) {
-	env, err := profileParams{CallerEnv: p.CallerEnv, InheritEnv: p.InheritEnv}.environment()
+func (p callerParams) store() (draft.Store, error) {
+	env, err := p.environment()
 	return policy.DraftStore(caller.New(env, "")), err
 }
 
 // ofDraft is part of the parameters of each method that acts on one draft.
 type ofDraft struct {
-	inStore
+	callerParams
 	Name   string `json:"name"`
 	Folder string `json:"folder"`
 }
@@ -58,7 +52,7 @@ func onDraft[P interface{ find() (*draft.Draft, error) }](do func(*draft.Draft, 
 	})
 }
 
-func (*server) listDrafts(_ context.Context, params inStore) (any, error) {
+func (*server) listDrafts(_ context.Context, params callerParams) (any, error) {
 	store, err := params.store()
 	if err != nil {
 		return nil, err

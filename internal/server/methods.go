@@ -145,7 +145,8 @@ type fifo struct {
 	last chan struct{}
 }
 
-// inTurn must be called by a method, and its result must be run.
+// inTurn takes the next place, and returns work that waits for it. A method must call it, since only methods
+// run in the order of the requests. The result must be run, or all later work would wait for ever.
 func (f *fifo) inTurn(do work) work {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

@@ -10,6 +10,7 @@ import (
 // DefaultMaxOutput is how much of each stream is kept, unless a request says otherwise.
 const DefaultMaxOutput = 1 << 20
 
+// maxMaxOutput is the most that a request can ask for.
 const maxMaxOutput = 8 << 20
 
 // Outcome is the object of `carrel exec --json` and of process.run. Its keys are promised.

@@ -15,7 +15,7 @@ import (
 
 const maxProcesses = 4096
 
-// process is a command that runs in the background of the protocol.
+// process is a command from process.start, which later requests name by its number.
 type process struct {
 	*sandbox.Process
 	held   *held
@@ -64,9 +64,9 @@ func (h *held) startProcess(request context.Context, params startProcessParams) 
 	command.Stdout = stream{p.output, "stdout"}
 	command.Stderr = stream{p.output, "stderr"}
 	command.Terminal = (*sandbox.WindowSize)(params.Terminal)
-	keys, stdin := io.Pipe()
+	fromClient, stdin := io.Pipe()
 	if params.Stdin || params.Terminal != nil {
-		command.Stdin = keys
+		command.Stdin = fromClient
 		p.stdin = stdin
 	}
 	// The request can be cancelled only until it is answered. The command lives on.
@@ -81,7 +81,7 @@ func (h *held) startProcess(request context.Context, params startProcessParams) 
 		defer close(p.ended)
 		defer cancel(nil)
 		_, _ = command.Wait() // process.wait returns it
-		keys.CloseWithError(errInputClosed)
+		fromClient.CloseWithError(errInputClosed)
 		p.output.end()
 	}()
 	err = context.Cause(request)
@@ -113,7 +113,8 @@ func (h *held) add(p *process) error {
 	return nil
 }
 
-// releaseAll is for a sandbox that has ended. The reads and waits that are under way still get their answers.
+// releaseAll takes no more processes, and lets the present ones end though no one reads their output.
+// It is for a sandbox that has ended. The reads and waits that are under way still get their answers.
 func (h *held) releaseAll() {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()

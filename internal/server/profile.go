@@ -13,17 +13,22 @@ import (
 
 // profileParams are the parameters of sandbox.start that choose a profile and add to it.
 type profileParams struct {
-	Profile   json.RawMessage `json:"profile"`
-	Name      string          `json:"name"`
-	Cwd       string          `json:"cwd"`
-	Backend   string          `json:"backend"`
-	Weak      *bool           `json:"weak"`
-	Draft     bool            `json:"draft"`
-	Env       variables       `json:"env"`
-	CallerEnv variables       `json:"caller_env"`
-	// With these two, a client on this machine has the profile resolved as if it had run carrel itself.
-	CallerDir  string `json:"caller_dir"`
-	InheritEnv *bool  `json:"inherit_env"`
+	Profile json.RawMessage `json:"profile"`
+	Name    string          `json:"name"`
+	Cwd     string          `json:"cwd"`
+	Backend string          `json:"backend"`
+	Weak    *bool           `json:"weak"`
+	Draft   bool            `json:"draft"`
+	Env     variables       `json:"env"`
+	// With these, a client on this machine has the profile resolved as if it had run carrel itself.
+	CallerDir string `json:"caller_dir"`
+	callerParams
+}
+
+// callerParams add to the server's environment, or replace it. A profile reads it, and it says where drafts are kept.
+type callerParams struct {
+	CallerEnv  variables `json:"caller_env"`
+	InheritEnv *bool     `json:"inherit_env"`
 }
 
 // variables are an object of names and values. A list of NAME=VALUE means the same.
@@ -74,8 +79,7 @@ func (p profileParams) load(options Options) (profile *profiles.Profile, loader 
 	return profile, loader, warnings, nil
 }
 
-// environment returns the variables that the profile reads.
-func (p profileParams) environment() ([]string, error) {
+func (p callerParams) environment() ([]string, error) {
 	added, err := p.CallerEnv.list()
 	if p.InheritEnv != nil && !*p.InheritEnv {
 		return append([]string{}, added...), err // nil would stand for the server's
@@ -120,6 +124,7 @@ func (p profileParams) applyTo(profile *profiles.Profile) {
 		profile.Weak = profiles.Switch{Set: true, On: *p.Weak, Origin: profiles.Origin{Key: "weak"}}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
-		profile.Env.Set = append(profile.Env.Set, profiles.Pair{Name: name, Value: p.Env[name], Origin: profiles.Origin{Key: "env"}})
+		pair := profiles.Pair{Name: name, Value: p.Env[name], Origin: profiles.Origin{Key: "env"}}
+		profile.Env.Set = append(profile.Env.Set, pair)
 	}
 }

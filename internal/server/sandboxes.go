@@ -192,6 +192,16 @@ func (h *held) revoke(_ context.Context, params revokeParams) (any, error) {
 	return done{}, h.Revoke(params.Allow...)
 }
 
+type publishParams struct {
+	inSandbox
+	Ports string `json:"ports"`
+}
+
+func (h *held) publish(_ context.Context, params publishParams) (any, error) {
+	port, err := h.Publish(params.Ports)
+	return map[string]uint16{"host_port": port}, err
+}
+
 type hostsParams struct {
 	inSandbox
 	Network json.RawMessage `json:"network"`

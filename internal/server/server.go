@@ -67,7 +67,9 @@ func Serve(ctx context.Context, input io.Reader, output io.Writer, options Optio
 		cancels: map[string]context.CancelCauseFunc{}, sandboxes: map[string]*held{},
 		startSlots: make(chan struct{}, 4*runtime.GOMAXPROCS(0)),
 	}
-	lines, handled, readErr := make(chan []byte), make(chan struct{}), make(chan error, 1)
+	lines := make(chan []byte)
+	handled := make(chan struct{})
+	readErr := make(chan error, 1)
 	go func() { readErr <- readLines(input, lines, handled) }()
 
 	var err error

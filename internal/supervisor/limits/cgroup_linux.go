@@ -159,6 +159,7 @@ func removeStale(parent folder) {
 
 func (f folder) parent() folder { return folder(filepath.Dir(string(f))) }
 
+// hasGroups reports whether any sandbox has its cgroup in f.
 func (f folder) hasGroups() bool {
 	entries, _ := os.ReadDir(string(f))
 	for _, entry := range entries {

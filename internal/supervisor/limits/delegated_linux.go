@@ -30,6 +30,7 @@ func delegatedRoot(own folder) folder {
 	return own
 }
 
+// makeDirectly makes a cgroup v2 below the one that was delegated to this process, without asking systemd.
 func makeDirectly(mounts string, keys []Key, target Target) (_ *cgroup, err error) {
 	moving.Lock()
 	defer moving.Unlock()

@@ -29,5 +29,5 @@ func (*Limiter) applyInKernel(limit Limit) (Mechanism, error) {
 // SharesFor returns nil, since there are no namespaces to bound.
 func SharesFor([]Limit, bool) *Shares { return nil }
 
-// hostMemory leaves no limit on memory to be told, as none is enforced.
+// hostMemory returns 0, so that HintsFor gives no hint of a limit on memory. None is enforced here.
 func hostMemory() int64 { return 0 }

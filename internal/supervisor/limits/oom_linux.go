@@ -23,12 +23,13 @@ func oomKills(f folder, by Mechanism) int64 {
 
 func (l *Limiter) killSandboxOnOOM(g *cgroup, limit Limit) error {
 	violation := &Violation{Limit: limit, Cause: tooMuchMemory(limit)}
-	l.addPoller(func(uint64) (*Violation, time.Duration) {
+	p := l.addPoller(func(uint64) (*Violation, time.Duration) {
 		if oomKills(g.counters(), g.by) > 0 {
 			return violation, eventsPause
 		}
 		return nil, eventsPause
-	}).afterEachCommand = true
+	})
+	p.afterEachCommand = true
 	if g.by != CgroupV1 {
 		return g.limited.set("memory.oom.group", 1)
 	}

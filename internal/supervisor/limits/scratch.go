@@ -78,7 +78,8 @@ type scratchPoller struct {
 
 func (l *Limiter) pollScratch(limit Limit) {
 	s := &scratchPoller{Limiter: l, limit: limit, sizes: map[string]int64{}, lastWhole: time.Now()}
-	l.addPoller(s.measure).afterEachCommand = l.stays()
+	p := l.addPoller(s.measure)
+	p.afterEachCommand = l.stays()
 }
 
 func (s *scratchPoller) measure(ending uint64) (*Violation, time.Duration) {

@@ -13,11 +13,11 @@ import (
 type Process struct {
 	// Terminal is the master of the command's private terminal, if it has one. The caller closes it.
 	Terminal *os.File
-	// Warn hears of the sandbox's warnings during the command.
-	Warn func(text string)
 
 	channel *Channel
-	last    report
+	// warn hears of the sandbox's warnings during the command.
+	warn func(text string)
+	last report
 }
 
 // Exec asks for a command. Unless it has a terminal, the supervisor goes on to start it.
@@ -33,7 +33,7 @@ func (c *Channel) Exec(command Command, warn func(string)) (*Process, error) {
 	if c.send(Request{Exec: &command}, fds...) != nil {
 		return nil, ErrEnded
 	}
-	p := &Process{channel: c, Warn: warn}
+	p := &Process{channel: c, warn: warn}
 	if !hasTerminal {
 		return p, nil
 	}
@@ -59,7 +59,7 @@ func (p *Process) receive() error {
 		if p.last.Warning == nil {
 			return nil
 		}
-		p.Warn(string(p.last.Warning))
+		p.warn(string(p.last.Warning))
 	}
 }
 

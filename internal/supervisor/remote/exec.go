@@ -36,7 +36,7 @@ type Command struct {
 	Detach bool
 }
 
-// order is a message from the client. It has one field set.
+// order is a message from the client. It has one field set, or Signal with its Scope.
 type order struct {
 	Start      bool           `json:",omitempty"`
 	Signal     syscall.Signal `json:",omitempty"`

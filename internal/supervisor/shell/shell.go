@@ -28,12 +28,13 @@ var (
 	savePOSIX string
 )
 
-// Bash returns the dialect that keeps all. Its descriptors are far from those that scripts use.
+// Bash returns the dialect that keeps the whole state. Its descriptors are far from those that scripts use.
 func Bash() Dialect {
 	const run = `. /dev/fd/197 2>/dev/null; exec 197<&-; trap '{ eval "$__carrel_save"; } >&198 2>/dev/null' EXIT; ` +
 		`__carrel_enter && { eval "$__carrel_options"; } 2>/dev/null && eval "$__carrel_command"; ` +
 		`{ __carrel_status=$?; eval "$__carrel_save"; exit $__carrel_status; } >&198 2>/dev/null`
-	return Dialect{Args: []string{"bash", "--noprofile", "--norc", "-O", "expand_aliases", "-c", run}, In: 197, Out: 198, save: saveBash}
+	args := []string{"bash", "--noprofile", "--norc", "-O", "expand_aliases", "-c", run}
+	return Dialect{Args: args, In: 197, Out: 198, save: saveBash}
 }
 
 // POSIX returns the dialect for an image without bash. It cannot list functions or aliases, so those are not kept.
@@ -57,7 +58,8 @@ func (d Dialect) Input(state State, inherited []string, command string) string {
 	// The command must not run in the wrong folder, if the last one has been removed.
 	input.WriteString("__carrel_enter() { :; }\n")
 	if state.Dir != "" {
-		input.WriteString("__carrel_enter() { __carrel_old=${OLDPWD-}; command cd -- " + quote(state.Dir) + " && OLDPWD=$__carrel_old; }\n")
+		enter := "__carrel_old=${OLDPWD-}; command cd -- " + quote(state.Dir) + " && OLDPWD=$__carrel_old"
+		input.WriteString("__carrel_enter() { " + enter + "; }\n")
 		// Or a variable that was unset would come back.
 		for _, name := range inherited {
 			if isIdentifier(name) {

@@ -85,20 +85,28 @@ func (t *Terminal) readable(wait time.Duration) bool {
 	return ready
 }
 
+// relayInput passes keys to the private terminal while the command has the user's, until either is closed.
 func (t *Terminal) relayInput() {
 	keys := make([]byte, 4096)
 	for unread := 0; ; {
 		readable := t.readable(patience)
 		t.mutex.Lock()
-		// A command that only polls never gets SIGTTIN. A line that no one reads is its.
-		if unread++; !readable || t.saved != nil || t.suspended || !t.InForeground() || !t.readsLines() {
+		// A command that only polls its input never gets SIGTTIN, and so cannot ask for the keys.
+		// It gets them once a typed line has stayed unread for three rounds.
+		if readable && t.saved == nil && !t.suspended && t.InForeground() && t.readsLines() {
+			unread++
+		} else {
 			unread = 0
 		}
-		if t.wanted = t.wanted || unread > 2; t.saved == nil {
+		if unread > 2 {
+			t.wanted = true
+		}
+		if t.saved == nil {
 			t.take()
 			readable = false
 		}
-		n, err := 0, error(nil)
+		var n int
+		var err error
 		held := t.saved != nil && t.InForeground()
 		if held && readable {
 			n, err = t.readKeys(keys)
@@ -143,7 +151,8 @@ func (t *Terminal) readKeys(keys []byte) (int, error) {
 		return n, err
 	}
 	// The user's keys count, not the command's: it could make any letter its Ctrl-C.
-	for index, signal := range map[int]syscall.Signal{unix.VINTR: unix.SIGINT, unix.VQUIT: unix.SIGQUIT, unix.VSUSP: unix.SIGTSTP} {
+	signalKeys := map[int]syscall.Signal{unix.VINTR: unix.SIGINT, unix.VQUIT: unix.SIGQUIT, unix.VSUSP: unix.SIGTSTP}
+	for index, signal := range signalKeys {
 		if bytes.IndexByte(keys[:n], t.saved.Cc[index]) >= 0 {
 			t.typed = signal
 		}

@@ -30,13 +30,15 @@ type Terminal struct {
 	closed   chan struct{}
 
 	mutex sync.Mutex
-	// wanted is set once the command should get the keys, and saved while it does.
+	// wanted is set once the command should get the keys.
 	wanted    bool
 	suspended bool
-	saved     *unix.Termios
+	// saved has the user's own modes while the command gets the keys, and is nil otherwise.
+	saved *unix.Termios
 	// rawOutput is set if the private terminal does the output processing.
 	rawOutput bool
-	typed     syscall.Signal
+	// typed is the signal of the last signal key, such as Ctrl-C.
+	typed syscall.Signal
 }
 
 // New takes over two descriptors of one terminal.
