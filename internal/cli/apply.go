@@ -33,7 +33,7 @@ func apply(c *cli.Context, d *draft.Draft, paths []string) error {
 		return err
 	}
 	if c.Bool("json") {
-		if err := printHarmlessJSON(outcome); err != nil {
+		if err := printJSON(outcome); err != nil {
 			return err
 		}
 	}

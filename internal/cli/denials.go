@@ -3,10 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -38,8 +36,7 @@ func denials(c *cli.Context) error {
 	isWanted := func(run control.Address) bool { return len(names) == 0 || run.Matches(names[0]) }
 	show := printDenial
 	if c.Bool("json") {
-		encoder := json.NewEncoder(os.Stdout)
-		show = func(d control.Denial) error { return encoder.Encode(d) }
+		show = func(d control.Denial) error { return printJSONLine(d) }
 	}
 	if c.Bool("follow") {
 		return followDenials(c.Context, isWanted, show)

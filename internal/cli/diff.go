@@ -2,17 +2,13 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"os/signal"
-	"strconv"
-	"strings"
 	"syscall"
-	"unicode/utf16"
 
 	"github.com/urfave/cli/v2"
 
@@ -45,7 +41,7 @@ func diff(c *cli.Context, d *draft.Draft, _ []string) error {
 		if err != nil {
 			return err
 		}
-		return printHarmlessJSON(report)
+		return printJSON(report)
 	}
 	write := review.WritePatch
 	if c.Bool("stat") {
@@ -133,26 +129,5 @@ func page(write func(io.Writer) error) error {
 	if errors.Is(err, syscall.EPIPE) {
 		return nil // the reader has seen enough
 	}
-	return err
-}
-
-// printHarmlessJSON is printJSON for an agent's text. JSON itself escapes only some of the characters
-// that can move a cursor or reorder a line.
-func printHarmlessJSON(report any) error {
-	data, err := json.MarshalIndent(report, "", "  ")
-	if err != nil {
-		return err
-	}
-	var text strings.Builder
-	for _, r := range string(data) {
-		if r == '\n' || strconv.IsPrint(r) {
-			text.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&text, `\u%04x`, unit)
-		}
-	}
-	_, err = fmt.Println(text.String())
 	return err
 }

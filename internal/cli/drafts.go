@@ -36,7 +36,7 @@ func listDrafts(c *cli.Context) error {
 		return err
 	}
 	if c.Bool("json") {
-		return printHarmlessJSON(statuses)
+		return printJSON(statuses)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tAGE\tSIZE\tSTATE\tCHECKPOINTS\tFOLDER")

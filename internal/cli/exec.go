@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -139,7 +138,7 @@ func execCollecting(c *cli.Context, name string, command remote.Command, warn fu
 	if err != nil {
 		return err
 	}
-	if err := json.NewEncoder(os.Stdout).Encode(outcome); err != nil {
+	if err := printJSONLine(outcome); err != nil {
 		return err
 	}
 	return exitStatus(outcome.Status)

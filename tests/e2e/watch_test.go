@@ -97,6 +97,22 @@ func TestTheTraceKeyListsRefusedFiles(t *testing.T) {
 	}
 }
 
+func TestJSONEscapesWhatCouldMoveACursor(t *testing.T) {
+	w, name := newWorld(t), newName()
+	// encoding/json would leave both as they are: a one-character CSI, and a right-to-left override.
+	const raw, escaped = "\u009b\u202e", `\u009b\u202e`
+	hidden := w.file("../elsewhere/"+raw, "text")
+	flags := named(name, w.profile(writesWorkspace+"trace: true"), []string{"--label", "note=" + raw})
+	agent := w.start(w.command(flags, "-c", `cat "$0" 2>/dev/null; echo tried; read go`, hidden)).expect("tried")
+	w.eventually("the refused file", func() bool {
+		return slices.ContainsFunc(w.denials(name), func(d listedDenial) bool { return d.Target == hidden })
+	})
+	contains(t, w.carrel("denials", name, "--json").stdout, escaped)
+	contains(t, w.carrel("ps", "--json").stdout, escaped)
+	contains(t, w.carrel("exec", name, "--json", "printf", raw).stdout, `"stdout":"`+escaped+`"`)
+	agent.end()
+}
+
 func TestPsShowsWhatAnAgentUses(t *testing.T) {
 	w, name := newWorld(t), newName()
 	w.needs(ownNetwork)
