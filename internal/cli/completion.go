@@ -82,7 +82,7 @@ func candidates(app *cli.App, words []string) (found []string) {
 	case previous == "--backend":
 		return []string{"auto", "native", "bwrap", "landlock", "seatbelt"}
 	case previous == "explain":
-		return []string{"read", "write", "connect", "request"}
+		return []string{"read", "write", "connect", "request", "push"}
 	}
 	return found
 }

@@ -110,7 +110,7 @@ func TestPresetsAndCompletion(t *testing.T) {
 		w.run([]string{"-p", "default", "-p", printed}, "true").want(0, "")
 	}
 	const complete = `PATH=$PATH:%s; source <(carrel completion bash); try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _carrel; echo ${COMPREPLY[*]}; }
-		try carrel exp; try carrel run --tr; try carrel run -p gi`
+		try carrel exp; try carrel run --tr; try carrel run -p gi; try carrel explain p`
 	w.finish(w.host(program(t, "bash"), "-c", strings.Replace(complete, "%s", tools, 1))).
-		want(0, "explain\n--trace\ngit github\n")
+		want(0, "explain\n--trace\ngit github\npush\n")
 }
