@@ -6,6 +6,7 @@ import base64
 import inspect
 import logging
 import math
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -124,6 +125,11 @@ class Link:
             log.exception("a callback of sandbox %s failed", self.id)
         finally:
             self._room.release()
+
+
+def own_variables() -> dict[str, str]:
+    """A variable that is not UTF-8 must not fail the request, since few profiles read it."""
+    return {name.decode(errors="replace"): value.decode(errors="replace") for name, value in os.environb.items()}
 
 
 def to_bytes(data: str | bytes) -> bytes:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Literal
 
 from . import server as servers
-from ._link import PIECE, Callbacks, Link, milliseconds, to_base64, to_bytes
+from ._link import PIECE, Callbacks, Link, milliseconds, own_variables, to_base64, to_bytes
 from ._modes import Asyncio, Blocking
 from .errors import CarrelError, EndedError, ServerLostError
 from .process import AsyncProcess, AsyncShell
@@ -89,7 +89,7 @@ class AsyncSandbox:
         if link.server.is_local:
             # This program may have moved, or changed its variables, since the server started.
             params["caller_dir"] = os.getcwd()
-            params["caller_env"] = {**_own_variables(), **params["caller_env"]}
+            params["caller_env"] = {**own_variables(), **params["caller_env"]}
             params["inherit_env"] = False
         reply = await link.start(params)
         self._started = link
@@ -231,11 +231,6 @@ class AsyncSandbox:
     async def set_hosts(self, network: Network) -> None:
         """Replaces the rules for hosts and requests."""
         await self._link.call("sandbox.set_hosts", {"network": network})
-
-
-def _own_variables() -> dict[str, str]:
-    """A variable that is not UTF-8 must not stop the start, since few profiles read it."""
-    return {name.decode(errors="replace"): value.decode(errors="replace") for name, value in os.environb.items()}
 
 
 def _command(

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import base64
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from . import server as servers
+from ._link import own_variables
 from ._modes import Asyncio, Blocking, blocking, finish
 from .results import build
 from .server import Json, Server
@@ -65,9 +65,11 @@ class AsyncDraft:
 
     async def _call(self, method: str, **params: object) -> Json:
         server = self._server or servers.shared()
-        # The variables say where drafts are kept, as they do when a sandbox starts.
-        env = dict(os.environ) if server.is_local else None
-        request = server.request(method, {"name": self.name, "folder": self.folder, "caller_env": env, **params})
+        if server.is_local:
+            # The variables say where drafts are kept, as they do when a sandbox starts.
+            params["caller_env"] = own_variables()
+            params["inherit_env"] = False
+        request = server.request(method, {"name": self.name, "folder": self.folder, **params})
         return await self._mode.wait(request)
 
     async def diff(self, *, ignored: bool = False) -> Diff:

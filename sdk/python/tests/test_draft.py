@@ -2,7 +2,7 @@ import asyncio
 import os
 from unittest import mock
 
-from carrel import AsyncDraft, Draft, RefusedError, Sandbox
+from carrel import AsyncDraft, Draft, RefusedError, Sandbox, Server
 
 from .support import Case
 
@@ -40,3 +40,12 @@ class Drafts(Case):
         self.assertEqual(self.in_draft("alice", "cat a"), "alice\n")
         alice.discard()
         self.assertRaises(RefusedError, alice.diff)
+
+    def test_a_draft_is_found_by_the_variables_that_its_sandbox_had(self) -> None:
+        with Server() as server, mock.patch.dict(os.environ, HOME=str(self.secret.parent), NOT_UTF8="\udcff"):
+            del os.environ["XDG_STATE_HOME"]  # The server still has it.
+            with Sandbox(name="alice", draft=True, on_warning=lambda _: None, server=server) as box:
+                box.run("touch a")
+            draft = Draft("alice", server=server)
+            self.assertEqual([change.path for change in draft.diff().changes], ["a"])
+            draft.discard()

@@ -107,5 +107,5 @@ export class Draft {
 
 /** The variables say where drafts are kept, as they do when a sandbox starts. */
 function callerOf(server: Server): object {
-  return server.isLocal ? { caller_env: process.env } : {};
+  return server.isLocal ? { caller_env: process.env, inherit_env: false } : {};
 }

@@ -44,3 +44,17 @@ test("a draft is reviewed, forked, rolled back, applied and discarded", async (t
   await alice.discard();
   await assert.rejects(alice.diff(), RefusedError);
 });
+
+test("a draft is found by the variables that its sandbox had", async (t) => {
+  const { other } = workspace(t);
+  process.env.XDG_STATE_HOME = `${other}/of-the-server`;
+  await using server = new Server();
+  delete process.env.XDG_STATE_HOME;
+  process.env.HOME = other;
+  const box = await Sandbox.start({ name: "carol", draft: true, onWarning: () => undefined, server });
+  await box.run("touch a");
+  await box.stop();
+  const draft = new Draft("carol", { server });
+  assert.equal((await draft.diff()).changes[0]?.path, "a");
+  await draft.discard();
+});
