@@ -274,6 +274,52 @@ print(os.fstat(os.open(sys.argv[1], os.O_RDWR | os.O_NOCTTY)).st_dev == os.fstat
 	}
 }
 
+// A copy that the supervisor still had open would keep a terminal from hanging up, and a lock from being released.
+func TestACloseRightAfterAnOpenTakesEffect(t *testing.T) {
+	w := newWorld(t)
+	const script = `
+import fcntl, os, select
+def hangs_up():
+    master, slave = os.openpty()
+    name = os.ttyname(slave)
+    os.close(slave)
+    poll = select.poll()
+    poll.register(master, select.POLLHUP)
+    os.close(os.open(name, os.O_RDWR | os.O_NOCTTY))
+    events = poll.poll(0)
+    os.close(master)
+    return bool(events)
+def unlocks():
+    first, second = [os.open("/dev/shm/lock", os.O_RDWR | os.O_CREAT) for _ in range(2)]
+    fcntl.flock(second, fcntl.LOCK_EX)
+    os.close(second)
+    try: return fcntl.flock(first, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
+    except BlockingIOError: return False
+    finally: os.close(first)
+for attempt in hangs_up, unlocks: print(sum(attempt() for _ in range(20)))`
+	w.run(nil, program(t, "python3"), "-c", script).want(0, "20\n20\n")
+}
+
+// Programs wait for a server by looking for its socket's file.
+func TestASocketIsTheSandboxsOwnAsSoonAsItsFileShows(t *testing.T) {
+	w := newWorld(t)
+	const script = `
+import errno, os, socket
+for kind in socket.SOCK_STREAM, socket.SOCK_DGRAM:
+    errors = set()
+    for i in range(10):
+        name = f"{os.environ.get('TMPDIR', '/tmp')}/{kind}-{i}"
+        client, server = socket.socket(socket.AF_UNIX, kind), socket.socket(socket.AF_UNIX, kind)
+        if os.fork() == 0:
+            server.bind(name)
+            os._exit(0)
+        while not os.path.exists(name): os.sched_yield()
+        errors.add(errno.errorcode.get(client.connect_ex(name), "connected"))
+        os.wait()
+    print(*sorted(errors))`
+	w.run(nil, program(t, "python3"), "-c", script).want(0, "ECONNREFUSED\nconnected\n")
+}
+
 func TestOnlyWhatCanBeReadCanBeWatched(t *testing.T) {
 	w := newWorld(t)
 	python := program(t, "python3")

@@ -88,13 +88,25 @@ func (c *Call) Return(value int) error {
 }
 
 // ReturnFD puts a copy of fd in the caller's descriptor table, and makes its
-// number the call's result. On success it returns ErrAnswered.
+// number the call's result. On success it returns ErrAnswered. The caller usually runs
+// again before this returns, so whatever it could notice must be done beforehand.
 func (c *Call) ReturnFD(fd int, closeOnExec bool) error {
 	_, err := c.addFD(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND)
 	if err != nil {
 		return err
 	}
 	return ErrAnswered
+}
+
+// MoveFD is ReturnFD, but closes fd before the caller goes on, and on failure too. The caller's own close
+// then takes effect at once: it releases a lock, or hangs a terminal up.
+func (c *Call) MoveFD(fd int, closeOnExec bool) error {
+	number, err := c.AddFD(fd, closeOnExec)
+	unix.Close(fd)
+	if err != nil {
+		return err
+	}
+	return c.Return(number)
 }
 
 // AddFD puts a copy of fd in the caller's descriptor table, and returns its number there.

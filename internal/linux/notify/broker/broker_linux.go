@@ -40,6 +40,9 @@ type Broker struct {
 	watchers   watchers
 	terminals  terminals
 
+	// binding is held from before a socket's file is made until it is on record as the sandbox's own.
+	// Otherwise a client that has just seen the file appear would be refused. See findSocket.
+	binding sync.RWMutex
 	// rulesetInUse keeps Ruleset open while a child may use it.
 	rulesetInUse sync.RWMutex
 }

@@ -39,8 +39,7 @@ func (b *Broker) openShared(c *notify.Call, name string, flags int, mode uint32)
 		if err != nil {
 			return err
 		}
-		defer unix.Close(fd)
-		return c.ReturnFD(fd, flags&unix.O_CLOEXEC != 0)
+		return c.MoveFD(fd, flags&unix.O_CLOEXEC != 0)
 	})
 }
 

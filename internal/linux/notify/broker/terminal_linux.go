@@ -72,8 +72,7 @@ func reopen(c *notify.Call, node, flags int) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	return c.ReturnFD(fd, flags&unix.O_CLOEXEC != 0)
+	return c.MoveFD(fd, flags&unix.O_CLOEXEC != 0)
 }
 
 func (t *terminals) openMaster(c *notify.Call, flags int) error {
@@ -93,7 +92,15 @@ func (t *terminals) openMaster(c *notify.Call, flags int) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(master)
+	if err := t.remember(master); err != nil {
+		unix.Close(master)
+		return err
+	}
+	return c.MoveFD(master, flags&unix.O_CLOEXEC != 0)
+}
+
+// remember adds a new master's file in /dev/pts to nodes.
+func (t *terminals) remember(master int) error {
 	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
 	if err != nil {
 		return err
@@ -109,7 +116,7 @@ func (t *terminals) openMaster(c *notify.Call, flags int) error {
 		unix.Close(former) // it has died just now
 	}
 	t.nodes[int(number)] = int(node)
-	return c.ReturnFD(master, flags&unix.O_CLOEXEC != 0)
+	return nil
 }
 
 // openPeer serves the ioctl TIOCGPTPEER.

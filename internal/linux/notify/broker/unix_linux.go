@@ -47,6 +47,8 @@ func (b *Broker) bindUnix(c *notify.Call, s *socket, to notify.Sockaddr) error {
 		return err
 	}
 	if !isAbstract(name) {
+		b.binding.Lock()
+		defer b.binding.Unlock()
 		_, err := b.bindPath(c, s.fd, to, name)
 		return err
 	}
@@ -59,6 +61,7 @@ func (b *Broker) bindUnix(c *notify.Call, s *socket, to notify.Sockaddr) error {
 }
 
 // bindPath makes a socket's file, and returns its identity. That is zero if the file is gone or replaced already.
+// The caller holds b.binding.
 func (b *Broker) bindPath(c *notify.Call, socket int, to notify.Sockaddr, path string) (boundSocket, error) {
 	var began unix.Timespec
 	err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &began)
@@ -104,6 +107,13 @@ func (b *Broker) bindConfined(c *notify.Call, socket int, to notify.Sockaddr) er
 
 func umaskOf(c *notify.Call) uint32 { return uint32(notify.StatusOf(c.Thread()).Number("Umask", 8)) }
 
+// findSocket is openSocket for a client. It waits for a bind that is under way.
+func (b *Broker) findSocket(c *notify.Call, name string) (file int, identity boundSocket, path string, err error) {
+	b.binding.RLock()
+	defer b.binding.RUnlock()
+	return openSocket(c, name)
+}
+
 func openSocket(c *notify.Call, name string) (file int, identity boundSocket, path string, err error) {
 	file, err = c.OpenPath(unix.AT_FDCWD, name, 0)
 	if err != nil {
@@ -137,7 +147,7 @@ func (b *Broker) connectUnix(c *notify.Call, s *socket, to notify.Sockaddr) erro
 		}
 		return err
 	}
-	file, identity, path, err := openSocket(c, name)
+	file, identity, path, err := b.findSocket(c, name)
 	if err != nil {
 		return err
 	}

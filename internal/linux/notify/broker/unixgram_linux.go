@@ -21,6 +21,8 @@ func (b *Broker) bindUnixDatagram(c *notify.Call, s *datagramSocket, to notify.S
 	}
 	at := address{name: name}
 	if !isAbstract(name) {
+		b.binding.Lock()
+		defer b.binding.Unlock()
 		// A real socket makes the file, and is closed at once. So no one outside can send to it.
 		maker, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 		if err != nil {
@@ -63,7 +65,7 @@ func (b *Broker) resolveUnix(c *notify.Call, to notify.Sockaddr) (*destination, 
 	}
 	at := address{name: name}
 	if !isAbstract(name) {
-		file, identity, path, err := openSocket(c, name)
+		file, identity, path, err := b.findSocket(c, name)
 		if err != nil {
 			return nil, err
 		}
