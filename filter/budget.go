@@ -22,7 +22,8 @@ type pool struct {
 	items int
 }
 
-// On Linux, listenerPool takes another eighth. The last is left for starting sandboxes, and for the program's files.
+// connectionPool has six eighths of the descriptors, and on Linux listenerPool has one.
+// The last is left for starting sandboxes, and for the program's files.
 var connectionPool = pool{eighths: 6, cost: 2, minimum: 32}
 
 // A budget is what one gateway has of a pool. Its count is guarded by the pool's mutex.

@@ -45,7 +45,7 @@ type Gateway struct {
 	// openListeners opens the listeners inside that some rules need. It is nil without a network namespace.
 	openListeners func(*Rules) error
 	dialInside    func(context.Context, netip.AddrPort) (*net.TCPConn, error)
-	// password is asked of clients where other processes can reach the gateway too.
+	// password is asked of clients where other processes can reach the gateway too. Only ListenOnHost sets it.
 	password string
 
 	ctx     context.Context
@@ -130,7 +130,8 @@ func (g *Gateway) serve(listener net.Listener, handle handler) {
 // startClient serves a client in the background. If there are too many, it resets the client and returns false.
 func (g *Gateway) startClient(c stream.Conn, handle handler) bool {
 	client := g.newStream(c)
-	if allowed, ok := g.clients.admit(client); !ok {
+	allowed, ok := g.clients.admit(client)
+	if !ok {
 		g.record(overLimit("connections", allowed))
 		client.Abort()
 		return false

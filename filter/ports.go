@@ -25,7 +25,10 @@ type Accepted struct {
 	Caller profiles.Text
 }
 
-const anyAgent = "*"
+const (
+	anyAgent       = "*"
+	takenByGateway = "port %d inside is the gateway's own; serve on another"
+)
 
 // Published returns the entries of network.publish.
 func (r *Rules) Published() []Published { return append([]Published(nil), r.published...) }
@@ -61,7 +64,7 @@ func parsePublication(source profiles.Publication) (Published, error) {
 	case err != nil:
 		return p, source.Origin.Errorf(`%w; write "HOST_PORT:PORT_INSIDE"`, err)
 	case isGatewayPort(p.Inside):
-		return p, source.Origin.Errorf("port %d inside is the gateway's own; serve on another", p.Inside)
+		return p, source.Origin.Errorf(takenByGateway, p.Inside)
 	}
 	return p, nil
 }
@@ -73,7 +76,7 @@ func (r *Rules) addAccepted(listing profiles.Listing) error {
 		return listing.Origin.Errorf("%w; write {PORT: [AGENT]}", err)
 	}
 	if isGatewayPort(port) {
-		return listing.Origin.Errorf("port %d inside is the gateway's own; serve on another", port)
+		return listing.Origin.Errorf(takenByGateway, port)
 	}
 	local := attempt{kind: Connect, target: endpoint.Named(endpoint.Localhost).WithPort(port)}
 	toHost := bestMatch(r.reachable(), local)

@@ -24,7 +24,7 @@ type Filter string
 const (
 	// Namespaces is the filter for a sandbox that has namespaces of its own.
 	Namespaces Filter = "namespaces"
-	// Nested is for one whose command may make more. It must be joined by Narrowed, NarrowedObserved or NoCgroups.
+	// Nested is for one whose command may make more. It must be joined by NoCgroups, Narrowed, or one that extends it.
 	Nested Filter = "nested"
 	// NoCgroups refuses cgroup namespaces.
 	NoCgroups Filter = "no-cgroups"

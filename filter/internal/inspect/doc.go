@@ -4,7 +4,6 @@
 // secrets in replies.
 //
 // Rules see a request's method and path, but not its query or body, apart from the
-// refs of a git push. A server
-// that gives a secret back in a form of its own, such as hex or in pieces,
-// reveals it.
+// refs of a git push. A server that gives a secret back in a form of its own, such as
+// hex or in pieces, reveals it.
 package inspect

@@ -44,7 +44,8 @@ func masksFor(value, placeholder string) (all masks) {
 		if encoded := withinBase64(value, offset); len(encoded) >= unlikelyByChance {
 			shown := withinBase64(placeholder, offset)
 			all = append(all, newMask(encoded, shown))
-			if forURLs := strings.NewReplacer("+", "-", "/", "_"); forURLs.Replace(encoded) != encoded {
+			forURLs := strings.NewReplacer("+", "-", "/", "_")
+			if forURLs.Replace(encoded) != encoded {
 				all = append(all, newMask(forURLs.Replace(encoded), forURLs.Replace(shown)))
 			}
 		}

@@ -55,7 +55,8 @@ func (s *Secret) current() (string, []mask, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if err == nil && (len(s.seen) == 0 || s.seen[len(s.seen)-1] != value) {
-		s.seen = append(slices.DeleteFunc(s.seen, func(old string) bool { return old == value }), value)
+		s.seen = slices.DeleteFunc(s.seen, func(old string) bool { return old == value })
+		s.seen = append(s.seen, value)
 		s.seen = s.seen[max(0, len(s.seen)-maxRemembered):]
 		s.masks = nil
 		for _, each := range s.seen {

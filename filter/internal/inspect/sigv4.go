@@ -141,7 +141,8 @@ func holdBody(in *http.Request, against *Secret) (body []byte, release func(), e
 		var n int
 		n, err = in.Body.Read(piece)
 		body = append(body, piece[:n]...)
-		if against.hashed.Add(int64(n)) > maxHashed && n > 0 {
+		held := against.hashed.Add(int64(n))
+		if held > maxHashed && n > 0 {
 			return body, release, errTooMuchToHash
 		}
 	}

@@ -22,8 +22,8 @@ type layout struct {
 	// inputs are the descriptors that the options name, numbered from first.
 	first  int
 	inputs []input
-	// staged are generated files that belong on a link, where bubblewrap cannot mount, or
-	// perhaps in an overlay, where its own could not be copied to, as it deletes their source.
+	// staged are generated files that bubblewrap only writes, and carrel mounts. bubblewrap cannot mount
+	// on a link. It also deletes the source of a file that it mounts, and such a mount cannot be copied.
 	staged []stagedFile
 	// sealed are the mounts to make read-only once they are filled.
 	sealed []string
@@ -72,8 +72,13 @@ func copiesMounts(plan *mount.Plan) bool {
 	return plan.Nested || slices.ContainsFunc(plan.Steps, func(step mount.Step) bool { return step.Op == mount.BindOverlay })
 }
 
+func isBoundReadOnly(step mount.Step) bool {
+	return step.Op == mount.BindRead || step.Op == mount.ReadOnly || step.Op == mount.BindOverlay
+}
+
 func (l *layout) add(words ...string) { l.options = append(l.options, words) }
 
+// descriptor adds an input, and returns the number that it will have in bubblewrap.
 func (l *layout) descriptor(in input) string {
 	l.inputs = append(l.inputs, in)
 	return strconv.Itoa(l.first + len(l.inputs) - 1)
@@ -84,7 +89,8 @@ func (l *layout) bind(option, path string) {
 	if path == l.plan.Home && l.plan.HomeSource != "" {
 		source = l.plan.HomeSource
 	}
-	if fd := l.descriptor(input{source: source, target: path}); l.bindsDescriptors && option != "--dev-bind" {
+	fd := l.descriptor(input{source: source, target: path})
+	if l.bindsDescriptors && option != "--dev-bind" {
 		l.add(option+"-fd", fd, path)
 	} else {
 		l.add(option, "/proc/self/fd/"+fd, path)
@@ -107,11 +113,12 @@ func (l *layout) addStep(step mount.Step) {
 		l.generate(step)
 	case step.IsLink: // package remount mounts it, before the command starts
 	// Not --tmp-overlay, which older versions lack and which takes no descriptor. carrel adds the upper layer.
-	case step.Op == mount.BindRead, step.Op == mount.ReadOnly, step.Op == mount.BindOverlay:
+	case isBoundReadOnly(step):
 		l.bind("--ro-bind", step.Path)
 	case step.Op == mount.BindWrite, l.plan.IsKeptHome(step):
 		// The pins go on a first mount, and a second covers them.
-		if l.bind("--bind", step.Path); len(step.Pinned) > 0 {
+		l.bind("--bind", step.Path)
+		if len(step.Pinned) > 0 {
 			l.tmpfs("0755", step.Pinned...)
 			l.bind("--bind", step.Path)
 		}

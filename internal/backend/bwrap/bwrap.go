@@ -32,13 +32,20 @@ type installed struct {
 func findFor(spec *backend.Spec) (installed, error) {
 	path := spec.Paths.TrustedProgram("bwrap", append(slices.Clip(spec.CallersPath), "/usr/bin"))
 	if path == "" {
-		return installed{}, backend.Unavailable{Cause: errors.New("bwrap is not on PATH, or only where the command can write"), Remedy: "install the package bubblewrap, outside the write grants"}
+		return installed{}, backend.Unavailable{
+			Cause:  errors.New("bwrap is not on PATH, or only where the command can write"),
+			Remedy: "install the package bubblewrap, outside the write grants",
+		}
 	}
 	help, err := exec.Command(path, "--help").Output()
 	if errors.Is(err, syscall.EMFILE) {
 		return installed{}, err
-	} else if err != nil || !bytes.Contains(help, []byte("--perms")) {
-		return installed{}, backend.Unavailable{Cause: fmt.Errorf("%s is too old or does not run", path), Remedy: "install bubblewrap 0.5 or newer"}
+	}
+	if err != nil || !bytes.Contains(help, []byte("--perms")) {
+		return installed{}, backend.Unavailable{
+			Cause:  fmt.Errorf("%s is too old or does not run", path),
+			Remedy: "install bubblewrap 0.5 or newer",
+		}
 	}
 	return installed{path, bytes.Contains(help, []byte("--ro-bind-fd"))}, nil
 }
@@ -59,5 +66,6 @@ func describe(spec *backend.Spec) ([]string, error) {
 }
 
 func losses(plan *mount.Plan) []string {
-	return append(namespaces.Losses(plan), "with bubblewrap before 0.12, a neighbour that swaps links during the start can have an empty file or folder made on the host")
+	return append(namespaces.Losses(plan), "with bubblewrap before 0.12, a neighbour that swaps links during the start "+
+		"can have an empty file or folder made on the host")
 }

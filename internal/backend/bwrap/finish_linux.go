@@ -50,8 +50,14 @@ func (l *launch) withMounts(sandbox *namespaces.Sandbox, edit func(mounts.Live) 
 }
 
 func (l *launch) complete(live mounts.Live) error {
-	if err := l.inspect(live); err != nil || !copiesMounts(l.plan) {
+	if err := l.verifyAll(live); err != nil {
 		return err
+	}
+	if err := l.mountTheRest(live); err != nil {
+		return err
+	}
+	if !copiesMounts(l.plan) {
+		return nil
 	}
 	return l.addLayers(live)
 }
@@ -71,8 +77,8 @@ func (l *launch) replaceRoot(live mounts.Live) error {
 	return err
 }
 
-// inspect checks that each mount is the file that was opened, and then mounts what bubblewrap cannot.
-func (l *launch) inspect(live mounts.Live) error {
+// verifyAll checks that each mount is the file that was opened.
+func (l *launch) verifyAll(live mounts.Live) error {
 	for _, step := range l.plan.Steps {
 		if want, bound := l.sources[step.Path]; bound {
 			if err := verify(live, step, want); err != nil {
@@ -80,6 +86,11 @@ func (l *launch) inspect(live mounts.Live) error {
 			}
 		}
 	}
+	return nil
+}
+
+// mountTheRest makes the mounts that bubblewrap has no option for.
+func (l *launch) mountTheRest(live mounts.Live) error {
 	edit := live.EditAllowingPing(l.network, unix.Getegid()).Isolate()
 	for _, file := range l.staged {
 		edit.Bind(file.at, file.belongs, 0)
@@ -116,8 +127,8 @@ func verify(live mounts.Live, step mount.Step, want unix.Stat_t) error {
 	if err := cmp.Or(unix.Fstat(fd, &got), unix.Fstatfs(fd, &filesystem)); err != nil {
 		return err
 	}
-	readOnly := step.Op == mount.BindRead || step.Op == mount.ReadOnly || step.Op == mount.BindOverlay
-	if got.Dev != want.Dev || got.Ino != want.Ino || readOnly && filesystem.Flags&unix.ST_RDONLY == 0 {
+	isWritable := filesystem.Flags&unix.ST_RDONLY == 0
+	if got.Dev != want.Dev || got.Ino != want.Ino || isBoundReadOnly(step) && isWritable {
 		return errors.New("the path changed during the start; find out what is changing it")
 	}
 	return nil
@@ -154,7 +165,10 @@ func nest(live mounts.Live) error {
 		unix.Close(fd)
 	}
 	if proc.Flags&unix.ST_RDONLY != 0 {
-		return backend.Unavailable{Cause: errors.New("a new /proc is read-only here, and nested needs to write in it"), Remedy: "as root inside another carrel, use --backend native --weak"}
+		return backend.Unavailable{
+			Cause:  errors.New("a new /proc is read-only here, and nested needs to write in it"),
+			Remedy: "as root inside another carrel, use --backend native --weak",
+		}
 	}
 	edit := live.Edit()
 	if err := mounts.Nest(edit.List, mounts.ProcFor(false)); err != nil {

@@ -132,13 +132,16 @@ func (l *launch) start(requests, events int) (int, error) {
 	return pid, nil
 }
 
+// keep takes the results of a call that opens a descriptor, and records them in opened or err.
 func (l *launch) keep(fd int, err error) uintptr {
-	if l.err = cmp.Or(l.err, err); err == nil {
+	l.err = cmp.Or(l.err, err)
+	if err == nil {
 		l.opened = append(l.opened, fd)
 	}
 	return uintptr(fd)
 }
 
+// text returns a file in memory that holds the text.
 func (l *launch) text(text string) uintptr {
 	fd := l.keep(unix.MemfdCreate("carrel", unix.MFD_CLOEXEC))
 	if l.err == nil {
@@ -181,11 +184,17 @@ func explainMessage(text string) error {
 	switch {
 	case strings.Contains(text, "ENOSPC") && !hostcheck.NamespacesOff():
 	case startsWith("No permissions to creat", "Creating new namespace failed"):
-		return backend.Unavailable{Cause: errors.New("bwrap cannot make a user namespace"), Remedy: hostcheck.NamespaceRemedy()}
+		return backend.Unavailable{
+			Cause:  errors.New("bwrap cannot make a user namespace"),
+			Remedy: hostcheck.NamespaceRemedy(),
+		}
 	case startsWith("Can't mount proc", "Can't mount /proc"):
 		return backend.Unavailable{Cause: cause, Remedy: hostcheck.ProcRemedy}
 	case startsWith("setting up uid map", "loopback:", "Failed to make / slave"):
-		return backend.Unavailable{Cause: cause, Remedy: "install your distribution's AppArmor profile for bubblewrap (bwrap-userns-restrict)"}
+		return backend.Unavailable{
+			Cause:  cause,
+			Remedy: "install your distribution's AppArmor profile for bubblewrap (bwrap-userns-restrict)",
+		}
 	}
 	return cause
 }

@@ -1,10 +1,8 @@
 package landlock
 
 import (
-	"fmt"
 	"os"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -72,19 +70,10 @@ func (s *sandbox) signalSibling(pid int, sender uint64, signal unix.Signal) (sen
 
 func (s *sandbox) descendsFromInit(pid int) bool {
 	for pid > 1 {
-		pid = parentOf(pid)
+		pid = int(notify.StatusOf(pid).Number("PPid", 10)) // 0 if the process is gone
 		if pid == s.Pid() {
 			return true
 		}
 	}
 	return false
-}
-
-// parentOf returns 0 if the process is gone.
-func parentOf(pid int) (parent int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	// The process's name comes first, with its newlines escaped.
-	_, rest, _ := strings.Cut(string(status), "\nPPid:")
-	_, _ = fmt.Sscan(rest, &parent)
-	return parent
 }

@@ -40,7 +40,8 @@ type hole struct {
 
 func rulesFor(spec *backend.Spec) ([]rule, error) {
 	if spec.Plan.Nested {
-		return nil, errors.New("the landlock backend cannot let the command make namespaces; remove `nested`, or allow user namespaces on this host")
+		return nil, errors.New("the landlock backend cannot let the command make namespaces; " +
+			"remove `nested`, or allow user namespaces on this host")
 	}
 	holes, err := holesIn(spec.Plan)
 	if err != nil {
@@ -68,7 +69,7 @@ func rulesFor(spec *backend.Spec) ([]rule, error) {
 			for _, path := range mount.DeviceFiles() {
 				rules = append(rules, rule{path: path, access: write, optional: true})
 			}
-		// The host's own stand in. Without resolv.conf, resolvers ask loopback and try no search domains.
+		// The host's files take the place of these. Without resolv.conf, resolvers ask loopback and try no search domains.
 		case step.Op == mount.Generated && slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/hosts"}, step.Path):
 			if path, err := filepath.EvalSymlinks(step.Path); err == nil {
 				rules = append(rules, rule{path: path, access: read, optional: true})
@@ -78,9 +79,9 @@ func rulesFor(spec *backend.Spec) ([]rule, error) {
 	return rules, nil
 }
 
-// holesIn finds what the plan takes back out of a grant. Only carrel's own
-// exceptions can be had, by granting all around them: a file that the host adds
-// there later stays closed, which would break a grant of the user's.
+// holesIn finds what the plan takes back out of a grant. Landlock cannot deny, so a hole is made by
+// granting each entry around it, and a file that the host adds beside it later stays closed. That would
+// break a grant of the user's, so only carrel's own exceptions become holes, and the user's are errors.
 func holesIn(plan *mount.Plan) ([]hole, error) {
 	var holes []hole
 	var writable []string
@@ -89,7 +90,8 @@ func holesIn(plan *mount.Plan) ([]hole, error) {
 		guard := slices.IndexFunc(plan.Guards, func(g mount.Guard) bool { return g.Path == step.Path })
 		switch {
 		case step.Op == mount.BindOverlay:
-			return nil, step.Origin.Errorf("the landlock backend cannot overlay %s, as it has no mounts; grant it for reading, or allow user namespaces on this host", step.Path)
+			return nil, step.Origin.Errorf("the landlock backend cannot overlay %s, as it has no mounts; "+
+				"grant it for reading, or allow user namespaces on this host", step.Path)
 		case step.Op == mount.BindWrite:
 			writable = append(writable, step.Path)
 		case step.CreateIn != "" || step.Op == mount.Generated:
@@ -97,9 +99,11 @@ func holesIn(plan *mount.Plan) ([]hole, error) {
 		case step.Origin.Key == mount.StoreKey && !beneathWrite:
 			holes = append(holes, hole{step.Path, true})
 		case guard >= 0:
-			return nil, step.Origin.Errorf("the landlock backend cannot deny %s beneath a grant; move it out of the granted folder, or grant only the folders beside it", step.Path)
+			return nil, step.Origin.Errorf("the landlock backend cannot deny %s beneath a grant; "+
+				"move it out of the granted folder, or grant only the folders beside it", step.Path)
 		case beneathWrite:
-			return nil, step.Origin.Errorf("the landlock backend cannot keep %s apart beneath a write grant; grant only the folders beside it", step.Path)
+			return nil, step.Origin.Errorf("the landlock backend cannot keep %s apart beneath a write grant; "+
+				"grant only the folders beside it", step.Path)
 		case step.Op == mount.Hide || step.Op == mount.Private:
 			holes = append(holes, hole{step.Path, step.Op == mount.Hide})
 		}
@@ -107,6 +111,7 @@ func holesIn(plan *mount.Plan) ([]hole, error) {
 	return holes, nil
 }
 
+// readAround appends the rules that allow reading all of a grant but its holes.
 func readAround(rules []rule, grant rule, holes []hole) []rule {
 	holes = slices.DeleteFunc(slices.Clone(holes), func(h hole) bool { return !fsutil.Within(h.path, grant.path) })
 	switch {

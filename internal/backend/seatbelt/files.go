@@ -76,11 +76,15 @@ func (s *sandbox) Lstat(name string) (stat unix.Stat_t, target string, err error
 }
 
 func (s *sandbox) Mkdir(name string, mode uint32) error {
-	return s.at("mkdir", name, true, false, func(folder int, base string) error { return unix.Mkdirat(folder, base, mode) })
+	return s.at("mkdir", name, true, false, func(folder int, base string) error {
+		return unix.Mkdirat(folder, base, mode)
+	})
 }
 
 func (s *sandbox) Symlink(target, name string) error {
-	return s.at("symlink", name, true, false, func(folder int, base string) error { return unix.Symlinkat(target, folder, base) })
+	return s.at("symlink", name, true, false, func(folder int, base string) error {
+		return unix.Symlinkat(target, folder, base)
+	})
 }
 
 func (s *sandbox) Remove(name string, isFolder bool) error {
@@ -88,5 +92,7 @@ func (s *sandbox) Remove(name string, isFolder bool) error {
 	if isFolder {
 		flags = unix.AT_REMOVEDIR
 	}
-	return s.at("remove", name, true, false, func(folder int, base string) error { return unix.Unlinkat(folder, base, flags) })
+	return s.at("remove", name, true, false, func(folder int, base string) error {
+		return unix.Unlinkat(folder, base, flags)
+	})
 }

@@ -38,18 +38,26 @@ type order struct {
 }
 
 func init() {
-	if len(os.Args) > 5 && os.Args[0] == keeperName {
-		keep(private.Folder(os.Args[1]), os.Args[2] == "true", os.Args[3] == "true", strings.Split(os.Args[4], ","), os.Args[5:])
-		os.Exit(0)
+	if len(os.Args) <= 5 || os.Args[0] != keeperName {
+		return
 	}
+	// startKeeper writes these.
+	scratch := private.Folder(os.Args[1])
+	isMain := os.Args[2] == "true"
+	foreground := os.Args[3] == "true"
+	numbers := strings.Split(os.Args[4], ",")
+	keep(scratch, isMain, foreground, numbers, os.Args[5:])
+	os.Exit(0)
 }
 
+// keep runs the command in args to its end. numbers are the descriptors that the command's files are to have.
 func keep(folder private.Folder, isMain, foreground bool, numbers, args []string) {
 	report := func(word int32) { _ = binary.Write(os.Stdout, binary.NativeEndian, word) }
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT)
 	command, err := startCommand(foreground, numbers, args)
 	errno, _ := errors.AsType[syscall.Errno](err)
-	if report(int32(errno)); err != nil {
+	report(int32(errno))
+	if err != nil {
 		return
 	}
 	signal.Ignore(unix.SIGTTOU) // to take the terminal back from the background
@@ -64,10 +72,12 @@ func keep(folder private.Folder, isMain, foreground bool, numbers, args []string
 		_, err := syscall.Wait4(command, &status, syscall.WUNTRACED, nil)
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			status = syscall.WaitStatus(unix.SIGKILL)
 		}
-		if report(int32(status)); status.Exited() || status.Signaled() {
+		report(int32(status))
+		if status.Exited() || status.Signaled() {
 			break
 		}
 	}

@@ -127,9 +127,10 @@ func (p *process) startKeeper(program string) (int, error) {
 	var numbers []string
 	for _, file := range p.command.Files {
 		numbers = append(numbers, strconv.Itoa(file.Number))
-		files = append(files, map[backend.Source]uintptr{
+		sources := map[backend.Source]uintptr{
 			backend.FromHost: uintptr(file.HostFD), backend.Null: null.Fd(), backend.Terminal: files[terminalFD],
-		}[file.Source])
+		}
+		files = append(files, sources[file.Source])
 	}
 	settings := []string{
 		keeperName, string(p.sandbox.spec.Scratch), strconv.FormatBool(p.command.IsMain()),

@@ -55,8 +55,9 @@ func (s *sandbox) Ready() (backend.Handles, error) {
 	// A profile that is valid, and does not let that program run, fails too.
 	if err != nil && !strings.Contains(string(said), "execvp") {
 		return backend.Handles{}, backend.Unavailable{
-			Cause:  fmt.Errorf("sandbox-exec refused the profile: %w: %s", err, strings.TrimSpace(string(said))),
-			Remedy: "Seatbelt does not nest, so run carrel outside any other sandbox; if the profile is too large, grant fewer paths",
+			Cause: fmt.Errorf("sandbox-exec refused the profile: %w: %s", err, strings.TrimSpace(string(said))),
+			Remedy: "Seatbelt does not nest, so run carrel outside any other sandbox; " +
+				"if the profile is too large, grant fewer paths",
 		}
 	}
 	return backend.Handles{}, nil

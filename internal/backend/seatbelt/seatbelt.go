@@ -53,8 +53,11 @@ func generate(spec *backend.Spec, terminal string) (sbpl.Profile, error) {
 		plan.Steps = append(slices.Clone(plan.Steps), mount.Step{Op: mount.BindWrite, Path: plan.HomeSource, IsFolder: true})
 	}
 	return sbpl.Generate(sbpl.Request{
-		Plan: &plan, Scratch: string(spec.Scratch), Readable: []string{spec.Scratch.Own()}, Terminal: terminal, Tag: spec.Run,
-		ProxyPorts: spec.Loopback.Gateway, LocalPorts: slices.Concat(spec.Loopback.Allowed, spec.Loopback.Served), ServePorts: spec.Loopback.Served,
+		Plan: &plan, Scratch: string(spec.Scratch), Readable: []string{spec.Scratch.Own()},
+		Terminal: terminal, Tag: spec.Run,
+		ProxyPorts: spec.Loopback.Gateway,
+		LocalPorts: slices.Concat(spec.Loopback.Allowed, spec.Loopback.Served),
+		ServePorts: spec.Loopback.Served,
 	})
 }
 

@@ -13,7 +13,8 @@ import (
 
 // followLog reports the denials that the system logs with this run's tag.
 func followLog(run string, observe func(backend.Access)) (stop func(), err error) {
-	cmd := exec.Command("/usr/bin/log", "stream", "--style", "ndjson", "--predicate", fmt.Sprintf("eventMessage CONTAINS %q", run))
+	predicate := fmt.Sprintf("eventMessage CONTAINS %q", run)
+	cmd := exec.Command("/usr/bin/log", "stream", "--style", "ndjson", "--predicate", predicate)
 	output, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -49,5 +50,6 @@ func parseDenial(line []byte) (backend.Access, bool) {
 	if strings.HasPrefix(operation, "file-write") {
 		access.Act = backend.Write
 	}
-	return access, strings.HasPrefix(path, "/") && (strings.HasPrefix(operation, "file-") || strings.HasPrefix(operation, "process-exec"))
+	isAboutFile := strings.HasPrefix(operation, "file-") || strings.HasPrefix(operation, "process-exec")
+	return access, isAboutFile && strings.HasPrefix(path, "/")
 }

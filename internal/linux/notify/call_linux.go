@@ -77,13 +77,16 @@ func (c *Call) Answer(result error) {
 	case result != nil:
 		reply.errno = -int32(unix.EACCES)
 	}
+	c.send(reply)
+}
+
+func (c *Call) send(reply response) {
 	_ = c.request(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply)) // it fails if the caller has died
 }
 
 // Return makes a number the call's result, and returns ErrAnswered.
 func (c *Call) Return(value int) error {
-	reply := response{id: c.id, value: int64(value)}
-	_ = c.request(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply)) // it fails if the caller has died
+	c.send(response{id: c.id, value: int64(value)})
 	return ErrAnswered
 }
 

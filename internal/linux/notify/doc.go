@@ -4,6 +4,7 @@
 //   - observe reports the paths that a command uses, for --trace.
 //   - writes decodes the calls that change a path, and finds out why a mount refuses one.
 //   - nested restarts the calls of an inner sandbox that ask for too much.
+//   - rename lets a command rename one of the host's folders in a draft.
 //   - broker makes sockets and changes metadata for a sandbox without namespaces.
 //
 // The command can rewrite its memory and its descriptors between a check and the

@@ -39,7 +39,7 @@ func brokeredWalls() []rule {
 	}
 }
 
-// datagramCalls may have an address or an option that the stand-in for a datagram socket lacks.
+// datagramCalls may have an address or an option that the broker's emulated datagram socket lacks.
 // They are no wall: such a socket leads only to the supervisor.
 func datagramCalls() []rule {
 	// forkexec sends the listener itself with these flags, of which the kernel sees none.
@@ -84,7 +84,7 @@ func deviceCalls() []rule {
 	return rules
 }
 
-// shared stands in for namespaces, together with brokered, where the host allows none.
+// shared takes the place of namespaces, together with brokered, where the host allows none.
 func shared() []rule {
 	const setFileAttributes = 0x401c5820 // FS_IOC_FSSETXATTR
 	rules := []rule{

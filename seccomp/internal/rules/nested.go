@@ -17,9 +17,11 @@ func onlyCopiedMounts() (rules []rule) {
 			}
 		}
 	}
-	only("unshare", 0, unix.CLONE_THREAD|unix.CLONE_FS|unix.CLONE_SIGHAND|unix.CLONE_VM|unix.CLONE_FILES|unix.CLONE_SYSVSEM|unix.CLONE_NEWTIME|
-		unix.CLONE_NEWUSER|unix.CLONE_NEWNS|unix.CLONE_NEWPID|unix.CLONE_NEWNET|unix.CLONE_NEWIPC|unix.CLONE_NEWUTS|unix.CLONE_NEWCGROUP)
-	only("open_tree", 2, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE|unix.AT_NO_AUTOMOUNT|unix.AT_SYMLINK_NOFOLLOW)
+	only("unshare", 0, unix.CLONE_THREAD|unix.CLONE_FS|unix.CLONE_SIGHAND|unix.CLONE_VM|unix.CLONE_FILES|
+		unix.CLONE_SYSVSEM|unix.CLONE_NEWTIME|unix.CLONE_NEWUSER|unix.CLONE_NEWNS|unix.CLONE_NEWPID|
+		unix.CLONE_NEWNET|unix.CLONE_NEWIPC|unix.CLONE_NEWUTS|unix.CLONE_NEWCGROUP)
+	only("open_tree", 2, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE|
+		unix.AT_NO_AUTOMOUNT|unix.AT_SYMLINK_NOFOLLOW)
 	only("fsmount", 1, unix.FSMOUNT_CLOEXEC)
 	return rules
 }
@@ -31,10 +33,9 @@ func cgroupNamespaces(action libseccomp.ScmpAction) []rule {
 		whereBits(0, unix.CLONE_NEWCGROUP, unix.CLONE_NEWCGROUP)}
 }
 
-// narrowed are the calls that the supervisor may have made again, for less: those
-// above, and the writable mounting of a new file system, which may be a /proc.
+// narrowed are the calls that the supervisor restarts with other flags (see package nested): those that
+// make a cgroup namespace, and the writable mounting of a new file system, which may be a /proc.
 func narrowed() []rule {
-	mount := rule{action: libseccomp.ActNotify, calls: []string{"mount"}}
 	return append(cgroupNamespaces(libseccomp.ActNotify), noOtherListener(),
-		mount.whereBits(3, unix.MS_RDONLY|unix.MS_REMOUNT|unix.MS_BIND|unix.MS_MOVE, 0))
+		trap("mount").whereBits(3, unix.MS_RDONLY|unix.MS_REMOUNT|unix.MS_BIND|unix.MS_MOVE, 0))
 }

@@ -1,6 +1,6 @@
 //go:build linux && libseccomp
 
-// Package rules says which system calls each filter refuses, and why.
+// Package rules says which system calls each filter refuses or traps, and why.
 package rules
 
 import (
@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Filter is a list of refusals. Whatever it does not list is allowed.
+// Filter is a list of calls to refuse, or to send to the supervisor. Whatever it does not list is allowed.
 type Filter struct {
 	Name  string
 	rules []rule
@@ -63,6 +63,9 @@ func (r rule) only(goarch string) rule {
 func refuse(errno unix.Errno, calls ...string) rule {
 	return rule{calls: calls, action: libseccomp.ActErrno.SetReturnCode(int16(errno))}
 }
+
+// trap sends calls to the supervisor.
+func trap(calls ...string) rule { return rule{action: libseccomp.ActNotify, calls: calls} }
 
 func (r rule) where(arg uint, op libseccomp.ScmpCompareOp, value uint64) rule {
 	r.when = append(r.when, libseccomp.ScmpCondition{Argument: arg, Op: op, Operand1: value})

@@ -7,8 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func trap(calls ...string) rule { return rule{action: libseccomp.ActNotify, calls: calls} }
-
 // writes sends the supervisor the calls that create, change, rename or remove a path. It makes some of them
 // in a git folder, and lets the rest continue. Mounts are the wall, so nothing depends on this list being whole.
 func writes() []rule {

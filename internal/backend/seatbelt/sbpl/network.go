@@ -30,7 +30,9 @@ func (w *writer) network(r Request, files *tree) {
 func (w *writer) visibleSockets(t *tree) {
 	w.allow("network-bind network-inbound", "(local unix-socket "+w.subpath("/")+")")
 	for _, p := range t.boundaries() {
-		switch outside, inside := t.accessAt(path.Dir(p)) >= readable, t.accessAt(p) >= readable; {
+		outside := t.accessAt(path.Dir(p)) >= readable
+		inside := t.accessAt(p) >= readable
+		switch {
 		case inside && !outside:
 			w.allow("network-outbound", "(remote unix-socket "+w.subpath(p)+")")
 		case outside && !inside:

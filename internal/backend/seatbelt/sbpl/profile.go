@@ -14,7 +14,7 @@ import (
 // Request is everything that a Profile is generated from.
 type Request struct {
 	Plan *mount.Plan
-	// Scratch is this run's canonical folder, which holds the stand-ins for HOME
+	// Scratch is this run's canonical folder, which holds the command's HOME
 	// and TMPDIR. It is readable and writable, and Unix sockets work in it.
 	Scratch string
 	// Readable are further canonical paths to read. They are never writable.
@@ -67,7 +67,9 @@ func Generate(r Request) (Profile, error) {
 		}
 	}
 	if size := profile.argumentBytes(); size > maxArgumentBytes {
-		return Profile{}, fmt.Errorf("the Seatbelt profile takes %d KiB for %d paths, and macOS's argument limit leaves it %d KiB; grant or deny whole folders in place of globs that match many files",
+		return Profile{}, fmt.Errorf("the Seatbelt profile takes %d KiB for %d paths, "+
+			"and macOS's argument limit leaves it %d KiB; "+
+			"grant or deny whole folders in place of globs that match many files",
 			size>>10, len(profile.Parameters), maxArgumentBytes>>10)
 	}
 	return profile, nil
@@ -78,9 +80,11 @@ func (r Request) check() error {
 	case r.Plan == nil:
 		return errors.New("a Seatbelt profile needs a mount plan")
 	case r.Plan.Nested:
-		return errors.New("the seatbelt backend cannot hold another sandbox, as Seatbelt does not nest; remove `nested`, and turn the inner sandbox off")
+		return errors.New("the seatbelt backend cannot hold another sandbox, as Seatbelt does not nest; " +
+			"remove `nested`, and turn the inner sandbox off")
 	case !regexp.MustCompile(`^[A-Za-z0-9._-]{1,128}$`).MatchString(r.Tag):
-		return fmt.Errorf("the tag %q cannot go into a Seatbelt profile; use 1 to 128 letters, digits, dots, hyphens and underscores", r.Tag)
+		return fmt.Errorf("the tag %q cannot go into a Seatbelt profile; "+
+			"use 1 to 128 letters, digits, dots, hyphens and underscores", r.Tag)
 	case slices.Contains(slices.Concat(r.ProxyPorts, r.LocalPorts, r.ServePorts), 0):
 		return errors.New("port 0 cannot go into a Seatbelt profile; name the port itself")
 	}

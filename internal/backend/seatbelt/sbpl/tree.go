@@ -71,7 +71,8 @@ func treePaths(r Request) []string {
 		paths = append(paths, r.Scratch)
 	}
 	for _, step := range r.Plan.Steps {
-		paths = append(append(paths, step.Path), step.Pinned...)
+		paths = append(paths, step.Path)
+		paths = append(paths, step.Pinned...)
 	}
 	for _, guard := range r.Plan.Guards {
 		paths = append(paths, guard.Path)
@@ -89,12 +90,13 @@ func (t *tree) add(step mount.Step) error {
 	case mount.Hide, mount.Private, mount.Proc, mount.Devices:
 		t.set(step.Path, closed)
 	case mount.Generated:
-		// The step stands in for any denial of writing at its path.
+		// The plan has this step in place of any denial of writing at its path.
 		t.set(step.Path, min(t.accessAt(step.Path), readable))
 	case mount.Symlink:
 		t.links = append(t.links, step.Path)
 	case mount.BindOverlay:
-		return step.Origin.Errorf("the seatbelt backend cannot overlay %s, as it has no mounts; grant it for reading, or give each agent a copy", step.Path)
+		return step.Origin.Errorf("the seatbelt backend cannot overlay %s, as it has no mounts; "+
+			"grant it for reading, or give each agent a copy", step.Path)
 	case mount.Folder:
 	default:
 		return fmt.Errorf("a Seatbelt profile cannot hold the step %s at %s", step.Op, step.Path)

@@ -11,7 +11,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/linux/notify"
 )
 
-// access makes that call agree with Landlock, which it knows nothing of. Programs ask it whether they have a
+// access makes access(2) agree with Landlock, which that call ignores. Programs ask it whether they have a
 // settings file, and stop if they then cannot open one. So a closed file is absent, as it is behind mounts.
 // The mode follows the path among the arguments.
 func (b *Broker) access(c *notify.Call, dirfd, pathArg, flags int) error {
@@ -19,12 +19,7 @@ func (b *Broker) access(c *notify.Call, dirfd, pathArg, flags int) error {
 	if err != nil || isServedOtherwise(path) {
 		return notify.ErrContinue
 	}
-	file, err := c.OpenPath(dirfd, path, flags)
-	if err != nil {
-		return notify.ErrContinue
-	}
-	defer unix.Close(file)
-	stat, canonical, err := describe(file)
+	stat, canonical, err := describePath(c, dirfd, path, flags)
 	if err != nil || !strings.HasPrefix(canonical, "/") {
 		return notify.ErrContinue
 	}
@@ -62,17 +57,22 @@ func (b *Broker) hide(names []string, pathArg int) notify.Handler {
 		if pathArg > 0 {
 			dirfd = c.Int(0)
 		}
-		file, err := c.OpenPath(dirfd, path, 0)
-		if err != nil {
-			return notify.ErrContinue
-		}
-		defer unix.Close(file)
-		stat, canonical, err := describe(file)
+		stat, canonical, err := describePath(c, dirfd, path, 0)
 		if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && !b.Readable(canonical, false) {
 			return unix.ENOENT
 		}
 		return notify.ErrContinue
 	}
+}
+
+// describePath is describe for a path as the caller would look it up.
+func describePath(c *notify.Call, dirfd int, path string, flags int) (unix.Stat_t, string, error) {
+	file, err := c.OpenPath(dirfd, path, flags)
+	if err != nil {
+		return unix.Stat_t{}, "", err
+	}
+	defer unix.Close(file)
+	return describe(file)
 }
 
 // isServedOtherwise is true of the paths that lead to the caller's descriptors, for which there are rules by inode.

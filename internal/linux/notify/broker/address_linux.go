@@ -69,7 +69,8 @@ func encodeIP(family int, at netip.AddrPort) notify.Sockaddr {
 	encoded := binary.NativeEndian.AppendUint16(nil, uint16(family))
 	encoded = binary.BigEndian.AppendUint16(encoded, at.Port())
 	if family == unix.AF_INET {
-		return append(append(encoded, at.Addr().AsSlice()...), make([]byte, 8)...)
+		var padding [8]byte
+		return bytes.Join([][]byte{encoded, at.Addr().AsSlice(), padding[:]}, nil)
 	}
 	var flow, scope [4]byte
 	addr := at.Addr().As16()

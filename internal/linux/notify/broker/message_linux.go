@@ -52,7 +52,7 @@ func (b *Broker) send(c *notify.Call, s *datagramSocket) error {
 		if err != nil {
 			return 0, err
 		}
-		to, err := b.destinationOf(c, s, memory, m)
+		to, err := b.resolveName(c, s, memory, m)
 		if err != nil {
 			return 0, err
 		}
@@ -61,8 +61,8 @@ func (b *Broker) send(c *notify.Call, s *datagramSocket) error {
 	})
 }
 
-// destinationOf is nil if the message has no address.
-func (b *Broker) destinationOf(c *notify.Call, s *datagramSocket, memory notify.Memory, m message) (*destination, error) {
+// resolveName is resolve for the address in a message. It returns nil if there is none.
+func (b *Broker) resolveName(c *notify.Call, s *datagramSocket, memory notify.Memory, m message) (*destination, error) {
 	if m.Name == 0 || m.NameSize == 0 {
 		return nil, nil
 	}

@@ -159,14 +159,16 @@ func setAttribute(c *notify.Call, file, first int) error {
 	if err != nil {
 		return err
 	}
-	var value []byte
-	if size := c.Arg(first + 2); size > maxSize {
+	size := c.Arg(first + 2)
+	if size > maxSize {
 		return unix.E2BIG
-	} else if size > 0 {
-		value, err = c.Bytes(first+1, int(size))
 	}
-	if err != nil {
-		return err
+	var value []byte
+	if size > 0 {
+		value, err = c.Bytes(first+1, int(size))
+		if err != nil {
+			return err
+		}
 	}
 	return unix.Setxattr(notify.PathOfFD(file), name, value, c.Int(first+3))
 }

@@ -35,9 +35,7 @@ func (r *recent[K, V]) put(key K, value V, limit int) (evicted []V) {
 }
 
 func (r *recent[K, V]) has(key K) bool {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	_, known := r.entries[key]
+	_, known := r.get(key)
 	return known
 }
 

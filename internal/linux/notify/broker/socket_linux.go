@@ -79,7 +79,7 @@ func (t *socketTable) sweepLater() {
 
 func (t *socketTable) close() {
 	t.closed.Store(true)
-	t.put(socket{fd: -1})
+	t.put(socket{fd: -1}) // the limit is 0 now, so this releases every copy
 }
 
 var errUnknownSocket = errors.New("the broker has no copy of this socket")
@@ -240,8 +240,11 @@ func (b *Broker) bind(c *notify.Call, s *socket, to notify.Sockaddr) (keep bool,
 		return b.bindTCP(s, at)
 	}
 	err = try()
-	if errors.Is(err, unix.EADDRINUSE) && b.sockets.sweep() {
-		err = try()
+	if errors.Is(err, unix.EADDRINUSE) {
+		// The name may be held only by the broker's copy of a socket that the command has closed.
+		if freed := b.sockets.sweep(); freed {
+			err = try()
+		}
 	}
 	return true, err // a client may bind before it connects
 }

@@ -112,6 +112,7 @@ func (o *ownPorts) findOnlyIPv6(port uint16) (server, bool) {
 
 // listenerOn asks the kernel's table who listens now. A port that anyone else could answer on does not count.
 func (o *ownPorts) listenerOn(port uint16, onlyIPv6 bool) (own server, found bool) {
+	// A listener's Addr is the last four bytes of its address.
 	wildcard, endOfLoopback6 := [4]byte{}, [4]byte{3: 1}
 	listeners, _ := notify.TCPListeners("self", port) // without the table, no server is found
 	var ownAddr [4]byte

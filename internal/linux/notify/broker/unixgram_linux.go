@@ -17,7 +17,7 @@ func (b *Broker) bindUnixDatagram(c *notify.Call, s *datagramSocket, to notify.S
 	}
 	n := &b.datagrams
 	if len(n.nameOf(s, false)) > len(encodeUnix("")) {
-		return unix.EINVAL
+		return unix.EINVAL // it is bound already
 	}
 	at := address{name: name}
 	if !isAbstract(name) {

@@ -47,12 +47,8 @@ func (s Sockets) report(c *notify.Call) error {
 // socketPath returns "" for an address of any other kind.
 func socketPath(c *notify.Call) string {
 	const familySize = 2
-	size := c.Int(2)
-	if size <= familySize || size > unix.SizeofSockaddrUnix {
-		return ""
-	}
-	address, err := c.Bytes(1, size)
-	if err != nil || notify.Sockaddr(address).Family() != unix.AF_UNIX {
+	address, err := c.Sockaddr(1)
+	if err != nil || address.Family() != unix.AF_UNIX || len(address) > unix.SizeofSockaddrUnix {
 		return ""
 	}
 	name, _, _ := bytes.Cut(address[familySize:], []byte{0})
