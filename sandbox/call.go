@@ -51,7 +51,8 @@ type call struct {
 	// release lets the sandbox be idle again, and done lets it end.
 	release, done func()
 
-	// killing is held while the call is being killed. After exited, what it left in the background is not.
+	// killing is held while the call is being killed. Once exited is set it can no longer be, so that
+	// what it left in the background runs on.
 	killing   sync.Mutex
 	exited    bool
 	killedFor error
@@ -65,7 +66,7 @@ type limitReached Reason
 
 func (l limitReached) Error() string { return "the command went over its limit on " + string(l) }
 
-// newCall prepares a command. If it succeeds, either start fails or finish must be called.
+// newCall prepares a command. The caller must then close it, or start it and, if that succeeds, finish it.
 func (s *Sandbox) newCall(request callRequest) (*call, error) {
 	c := &call{sandbox: s, id: s.calls.lastID.Add(1), request: request, since: s.events.Position()}
 	var err error
@@ -113,10 +114,11 @@ func (c *call) prepare() error {
 	if errors.Is(err, backend.ErrDead) {
 		return errEnded
 	}
-	if err == nil {
-		c.Process = process
+	if err != nil {
+		return err
 	}
-	return err
+	c.Process = process
+	return nil
 }
 
 // absolute starts a path at the working directory, or for ~ at the home folder inside.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -29,13 +28,24 @@ func backends() []*backend.Backend {
 // each is tried in earnest, so that choosing costs the first one nothing.
 func candidates(profile *profiles.Profile) ([]*backend.Backend, error) {
 	name := cmp.Or(profile.Backend.Value, auto)
-	named := slices.DeleteFunc(backends(), func(b *backend.Backend) bool { return b.Name != name && (name != auto || b.New == nil) })
-	if len(named) == 0 {
-		return nil, profile.Backend.Origin.Errorf("there is no backend %q; write auto, native, bwrap, landlock or seatbelt", name)
+	origin := profile.Backend.Origin
+	var named, accepted []*backend.Backend
+	for _, b := range backends() {
+		if b.Name == name || name == auto && b.New != nil {
+			named = append(named, b)
+		}
 	}
-	accepted := slices.DeleteFunc(slices.Clone(named), func(b *backend.Backend) bool { return b.Weak && !profile.Weak.On })
+	if len(named) == 0 {
+		return nil, origin.Errorf("there is no backend %q; write auto, native, bwrap, landlock or seatbelt", name)
+	}
+	for _, b := range named {
+		if !b.Weak || profile.Weak.On {
+			accepted = append(accepted, b)
+		}
+	}
 	if len(accepted) == 0 {
-		return nil, profile.Backend.Origin.Errorf("%s is a weak backend: %s; accept that with --weak or `weak: true`", name, strings.Join(named[0].Losses(&mount.Plan{}), ", "))
+		losses := strings.Join(named[0].Losses(&mount.Plan{}), ", ")
+		return nil, origin.Errorf("%s is a weak backend: %s; accept that with --weak or `weak: true`", name, losses)
 	}
 	return accepted, nil
 }
@@ -48,7 +58,10 @@ func systemOf(b *backend.Backend) mount.System {
 }
 
 func notOnThisSystem(b *backend.Backend) error {
-	return backend.Unavailable{Cause: fmt.Errorf("it does not exist on %s", runtime.GOOS), Remedy: "use --backend auto, or --dry-run to see the plan of " + b.Name}
+	return backend.Unavailable{
+		Cause:  fmt.Errorf("it does not exist on %s", runtime.GOOS),
+		Remedy: "use --backend auto, or --dry-run to see the plan of " + b.Name,
+	}
 }
 
 // firstThatWorks goes on to the next backend only if the host, and not the profile, stopped this one.
@@ -64,7 +77,8 @@ func firstThatWorks(choices []*backend.Backend, weak bool, try func(*backend.Bac
 	if !weak && runtime.GOOS == "linux" {
 		waysOut = append(waysOut, "Or accept a weaker sandbox with --weak")
 	}
-	return fmt.Errorf("no sandbox can be built on this host, so nothing was run. %s. `carrel doctor` shows what works here", strings.Join(waysOut, ". "))
+	return fmt.Errorf("no sandbox can be built on this host, so nothing was run. %s. `carrel doctor` shows what works here",
+		strings.Join(waysOut, ". "))
 }
 
 // explainShortage adds the remedy to a failure for lack of descriptors.
@@ -75,8 +89,8 @@ func explainShortage(err error) error {
 	return err
 }
 
-// lacksDescriptors goes by the words, as some come from bubblewrap. The same limit
-// bounds the descriptors that all of a user's processes have in transit.
+// lacksDescriptors looks at the error's text, as that may come from bubblewrap. ETOOMANYREFS counts
+// because the same limit bounds the descriptors that all of a user's processes have in transit.
 func lacksDescriptors(err error) bool {
 	text := strings.ToLower(err.Error())
 	return strings.Contains(text, syscall.EMFILE.Error()) || strings.Contains(text, syscall.ETOOMANYREFS.Error())

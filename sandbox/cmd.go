@@ -102,7 +102,9 @@ func (c *Cmd) Output(ctx context.Context) ([]byte, Result, error) {
 	return collectOutput(ctx, &c.Stdout, c.Run)
 }
 
-func collectOutput(ctx context.Context, stdout *io.Writer, run func(context.Context) (Result, error)) ([]byte, Result, error) {
+func collectOutput(
+	ctx context.Context, stdout *io.Writer, run func(context.Context) (Result, error),
+) ([]byte, Result, error) {
 	if *stdout != nil {
 		return nil, Result{}, errors.New("the command's Stdout is set already")
 	}

@@ -70,8 +70,10 @@ func checkLabels(labels map[string]string) error {
 		return fmt.Errorf("a sandbox can have at most %d labels", maxLabels)
 	}
 	for key, value := range labels {
-		if key == "" || strings.Contains(key, "=") || len(key)+len(value) > maxLabelSize || !utf8.ValidString(key+"="+value) {
-			return fmt.Errorf("the label %.40q needs a key without =, and with its value at most %d bytes of UTF-8", key, maxLabelSize)
+		isKey := key != "" && !strings.Contains(key, "=")
+		if !isKey || len(key)+len(value) > maxLabelSize || !utf8.ValidString(key+"="+value) {
+			return fmt.Errorf("the label %.40q needs a key without =, and with its value at most %d bytes of UTF-8",
+				key, maxLabelSize)
 		}
 	}
 	return nil

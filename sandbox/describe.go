@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
@@ -27,14 +28,7 @@ func (c *Cmd) Describe() (string, error) {
 	if err := p.Inspection.Check(p.Hosts); err != nil {
 		return "", err
 	}
-	b := choices[0]
-	// Where there is a choice, only trying tells. The trial builds nothing of the profile's.
-	for i := 0; len(choices) > 1 && i < len(choices); i++ {
-		if probe(context.Background(), choices[i], []string{"/bin/sh", "-c", ":"}) == nil {
-			b = choices[i]
-			break
-		}
-	}
+	b := likelyBackend(choices)
 	var loopback filter.Loopback
 	if !b.Can.IsolateLoopback {
 		loopback = p.Hosts.Loopback()
@@ -64,6 +58,20 @@ func (c *Cmd) Describe() (string, error) {
 	section(&out, "not enforced", append(b.Losses(p.Plan), git.warnings...))
 	section(&out, "warnings", p.Warnings())
 	return out.String(), nil
+}
+
+// likelyBackend returns the backend that Start would use. Where there is a choice, only trying tells. The trial builds
+// nothing of the profile's.
+func likelyBackend(choices []*backend.Backend) *backend.Backend {
+	if len(choices) == 1 {
+		return choices[0]
+	}
+	for _, b := range choices {
+		if probe(context.Background(), b, []string{"/bin/sh", "-c", ":"}) == nil {
+			return b
+		}
+	}
+	return choices[0]
 }
 
 func section(out *strings.Builder, title string, lines []string) {

@@ -11,7 +11,8 @@ import (
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
-// This file keeps a sandbox that is granted a folder above the drafts from those that are made later.
+// This file is about a sandbox that is granted a folder above a store of drafts. It must not get at any draft, even
+// one that is made after its start.
 
 // storesIn returns the guards of the stores of drafts that lie in a plan's grants.
 func storesIn(plan *mount.Plan) (stores []mount.Guard) {

@@ -12,9 +12,6 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft"
 )
 
-// ReasonDraft is for a sandbox that was killed because a draft outgrew limits.draft. ExitCode is then 137.
-const ReasonDraft Reason = "draft"
-
 // usedDrafts are the drafts that a sandbox has taken. It is nil if there are none.
 type usedDrafts struct {
 	sandbox *Sandbox
@@ -66,7 +63,7 @@ func (s *Sandbox) takeDrafts(b *backend.Backend) (*usedDrafts, error) {
 	return used, nil
 }
 
-// noteInit takes the pid of the sandbox's init, or 0.
+// noteInit tells each draft the pid of the sandbox's init, which is 0 if it has none.
 func (d *usedDrafts) noteInit(pid int) {
 	if d == nil {
 		return

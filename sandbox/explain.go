@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/carrel-sandbox/carrel/filter"
 	"github.com/carrel-sandbox/carrel/internal/policy/explain"
 )
 
@@ -13,26 +14,28 @@ import (
 func (c *Cmd) Explain(kind, target string) (allowed bool, answer Denial, err error) {
 	config := c.config()
 	_, p, err := config.resolveOnly()
-	switch {
-	case err != nil:
+	if err != nil {
 		return false, answer, err
-	case kind == "read" || kind == "write":
+	}
+	var d filter.Decision
+	switch kind {
+	case "read", "write":
 		a := explain.Path(p, target, kind == "write")
 		if kind == "write" && explain.IsScratch(p, a.Path) {
-			a.Allowed, a.Why, a.Remedy = true, "the folder is private, so the host does not get the file", ""
+			const why = "the folder is private, so the host does not get the file"
+			return true, Denial{Kind: kind, Target: a.Path, Rule: why}, nil
 		}
 		return a.Allowed, Denial{Kind: kind, Target: a.Path, Rule: a.Why, Mend: a.Remedy}, nil
-	case kind == "connect":
-		d, err := p.Hosts.Explain(target)
-		return d.Allowed, Denial{Kind: kind, Target: d.Target, Rule: d.Rule, Mend: d.Mend}, err
-	case kind == "request":
+	case "connect":
+		d, err = p.Hosts.Explain(target)
+	case "request":
 		method, address, _ := strings.Cut(target, " ")
-		d, err := p.Hosts.ExplainRequest(p.Inspection, method, address)
-		return d.Allowed, Denial{Kind: kind, Target: d.Target, Rule: d.Rule, Mend: d.Mend}, err
-	case kind == "push":
+		d, err = p.Hosts.ExplainRequest(p.Inspection, method, address)
+	case "push":
 		repository, branch, _ := strings.Cut(target, " ")
-		d, err := p.Hosts.ExplainPush(p.Inspection, repository, branch)
-		return d.Allowed, Denial{Kind: kind, Target: d.Target, Rule: d.Rule, Mend: d.Mend}, err
+		d, err = p.Hosts.ExplainPush(p.Inspection, repository, branch)
+	default:
+		return false, answer, fmt.Errorf("cannot explain %q; write read, write, connect, request or push", kind)
 	}
-	return false, answer, fmt.Errorf("cannot explain %q; write read, write, connect, request or push", kind)
+	return d.Allowed, Denial{Kind: kind, Target: d.Target, Rule: d.Rule, Mend: d.Mend}, err
 }

@@ -130,6 +130,7 @@ func (f insideFiles) do(act backend.Act, name string, call func(box backend.File
 	return err
 }
 
+// withRule adds to an error the rule that caused it, if one did.
 func (f insideFiles) withRule(err error, act backend.Act, path string) error {
 	s := f.sandbox
 	answer, refused := explain.Refused(s.now(), explain.Access{Act: string(act), Path: path})

@@ -42,7 +42,8 @@ func (s *Sandbox) Grant(more Grant) error {
 			}
 		}
 		for i, path := range slices.Concat(more.Read, more.Write) {
-			if err := s.grantPath(path, i >= len(more.Read)); err != nil {
+			write := i >= len(more.Read)
+			if err := s.grantPath(path, write); err != nil {
 				return err
 			}
 		}
@@ -67,7 +68,8 @@ func (s *Sandbox) Revoke(hosts ...string) error {
 }
 
 // SetHosts replaces the sandbox's rules for hosts and requests, its Hosts, Resolver
-// and UpstreamProxy, and resets the connections that those no longer allow.
+// and UpstreamProxy, and resets the connections that those no longer allow. It reads only
+// Allow, Deny, DenyReasons, DenyResolved, Requests, DenyRequests and those three fields.
 func (s *Sandbox) SetHosts(network profiles.Network) error {
 	return s.change(func() error {
 		hosts := strings.Join(values(network.Allow), " ")
@@ -89,6 +91,11 @@ func (s *Sandbox) setHosts(network profiles.Network, change event.Event) error {
 	if err != nil {
 		return err
 	}
+	return s.enforceHosts(next, change)
+}
+
+// enforceHosts makes next the policy, by giving its rules to the gateway, and logs the change.
+func (s *Sandbox) enforceHosts(next *policy.Policy, change event.Event) error {
 	if err := s.walls.gateway.SetRules(next.Hosts); err != nil {
 		return err
 	}

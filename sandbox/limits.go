@@ -39,7 +39,7 @@ func (s *Sandbox) applyLimits() (err error) {
 	return err
 }
 
-// describeEnforcement tells the start record what enforces each limit.
+// describeEnforcement says what enforces each limit, for the log's start record.
 func (w *walls) describeEnforcement() string {
 	if w.limiter == nil {
 		return ""
@@ -92,7 +92,8 @@ func (s *Sandbox) stopLimits(result Result) Reason {
 	return Reason(violation.Key)
 }
 
-// noteFileSize goes by the status and not by the signal, which a shell passes on as a status.
+// noteFileSize reports a command that limits.file_size has ended. It goes by the status and not by the signal,
+// which a shell passes on as a status.
 func (s *Sandbox) noteFileSize(result Result) {
 	for _, limit := range s.now().Limits {
 		if limit.Key == limits.FileSize && result.ExitCode == 128+int(syscall.SIGXFSZ) {

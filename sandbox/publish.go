@@ -28,11 +28,5 @@ func (s *Sandbox) adoptPort(port filter.Published) error {
 	if err != nil {
 		return err
 	}
-	if err := s.walls.gateway.SetRules(next.Hosts); err != nil {
-		return err
-	}
-	s.policy.Store(next)
-	source := port.Source
-	s.events.Publish(event.Event{Kind: event.Grant, Target: source.Value, Allowed: true, Rule: source.Origin.Key})
-	return nil
+	return s.enforceHosts(next, event.Event{Target: port.Source.Value, Allowed: true, Rule: port.Source.Origin.Key})
 }

@@ -68,6 +68,7 @@ const (
 	ReasonMemory    Reason = "memory"
 	ReasonProcesses Reason = "processes"
 	ReasonTmp       Reason = "tmp"
+	ReasonDraft     Reason = "draft"
 	// These are for a Sandbox that was stopped, or that stood unused for Config.Idle.
 	ReasonStop Reason = "stop"
 	ReasonIdle Reason = "idle"

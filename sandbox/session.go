@@ -141,7 +141,7 @@ func (s *Sandbox) isProgram(path string) bool {
 	return err == nil && mode.IsRegular() && mode&0o111 != 0
 }
 
-// modeInside follows symlinks.
+// modeInside returns the mode of the file that a path inside leads to.
 func (s *Sandbox) modeInside(path string) (os.FileMode, error) {
 	file, err := s.walls.box.Open(path, os.O_RDONLY, 0)
 	if err != nil {

@@ -43,10 +43,9 @@ func (t *tracer) follow(trace bool) bool {
 	config := &t.sandbox.config
 	if trace || config.Trace || t.sandbox.now().Trace {
 		t.reports.Store(true)
-	} else if config.Observe == nil {
-		return false
+		return true
 	}
-	return true
+	return config.Observe != nil
 }
 
 func (t *tracer) receive() {
@@ -100,7 +99,13 @@ func (t *tracer) report(access backend.Access) {
 	if access.Act.Writes() {
 		kind = event.Write
 	}
-	s.events.Publish(event.Event{Kind: kind, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy})
+	t.publishDenial(kind, answer)
+}
+
+func (t *tracer) publishDenial(kind event.Kind, answer explain.Answer) {
+	t.sandbox.events.Publish(event.Event{
+		Kind: kind, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy,
+	})
 }
 
 // reportRefusal explains a write or a connection that is about to fail. It is called whether or not the command is traced.
@@ -115,9 +120,7 @@ func (t *tracer) reportRefusal(refusal event.Refusal) {
 		kind = event.Socket
 	}
 	if explained {
-		t.sandbox.events.Publish(event.Event{
-			Kind: kind, Target: answer.Path, Rule: answer.Why, Blocked: true, Remedy: answer.Remedy,
-		})
+		t.publishDenial(kind, answer)
 	}
 }
 

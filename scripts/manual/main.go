@@ -56,8 +56,10 @@ func main() {
 	if len(os.Args) != 3 {
 		log.Fatal("usage: manual VERSION DATE")
 	}
+	version, date := os.Args[1], os.Args[2]
 	app := cli.Definitions()
-	fmt.Printf(".TH CARREL 1 %s \"carrel %s\"\n.SH NAME\ncarrel \\- %s\n.SH SYNOPSIS\n", os.Args[2], os.Args[1], roff(app.Usage))
+	fmt.Printf(".TH CARREL 1 %s \"carrel %s\"\n", date, version)
+	fmt.Printf(".SH NAME\ncarrel \\- %s\n.SH SYNOPSIS\n", roff(app.Usage))
 	for _, command := range app.VisibleCommands() {
 		operands := command.ArgsUsage
 		if len(command.VisibleFlags()) > 0 {

@@ -169,6 +169,9 @@ var python = language{
 
 // The argument is the folder of the SDKs.
 func main() {
+	if len(os.Args) != 2 {
+		log.Fatal("usage: sdktypes FOLDER")
+	}
 	var root schema
 	check(json.Unmarshal([]byte(profiles.JSONSchema()), &root))
 	for _, l := range []language{typescript, python} {
