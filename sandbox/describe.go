@@ -13,6 +13,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/limits"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
+	"github.com/carrel-sandbox/carrel/internal/workspace/draft"
 	"github.com/carrel-sandbox/carrel/mount"
 	"github.com/carrel-sandbox/carrel/profiles"
 )
@@ -29,12 +30,21 @@ func (c *Cmd) Describe() (string, error) {
 		return "", err
 	}
 	b := likelyBackend(choices)
+	if !b.Can.Mount {
+		if err := p.CheckWithoutMounts(b.Name); err != nil {
+			return "", err
+		}
+	}
 	var loopback filter.Loopback
 	if !b.Can.IsolateLoopback {
 		loopback = p.Hosts.Loopback()
 	}
 	p = policyOn(b, p)
 	spec := specFor(b, p, "RUN", loopback)
+	lockNothing := func(string, draft.Store) error { return nil }
+	if err := leaveStoresUnhidden(b, spec, lockNothing); err != nil {
+		return "", err
+	}
 	git := sealGitFolders(b, p, spec)
 	var instructions []string
 	if b.Describe != nil {

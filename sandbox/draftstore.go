@@ -39,11 +39,19 @@ func createStores(b *backend.Backend, plan *mount.Plan) (created bool) {
 	return created
 }
 
-// declareReach is for a backend that cannot take a path out of a write grant, and spoils a read grant by doing so. It
-// takes the stores out of the spec's plan where it can, and then keeps them empty instead.
+// declareReach is leaveStoresUnhidden for a run. The Reach keeps those stores empty until it is closed.
 func declareReach(b *backend.Backend, spec *backend.Spec) (reach draft.Reach, err error) {
+	err = leaveStoresUnhidden(b, spec, reach.Add)
+	return reach, err
+}
+
+// leaveStoresUnhidden is for a backend that cannot hide a path in a write grant, and spoils a read grant by hiding one.
+// Where it can, it drops the step that hides a store from the spec's plan, and calls keepEmpty for that store instead.
+func leaveStoresUnhidden(
+	b *backend.Backend, spec *backend.Spec, keepEmpty func(grant string, store draft.Store) error,
+) error {
 	if b.Can.ProtectNames {
-		return nil, nil
+		return nil
 	}
 	for _, store := range storesIn(spec.Plan) {
 		// Discarded drafts leave folders behind. Whoever has had some is likely to want more.
@@ -51,11 +59,11 @@ func declareReach(b *backend.Backend, spec *backend.Spec) (reach draft.Reach, er
 		if len(entries) > 0 && !store.Absent && !isBeneathWriteGrant(spec.Plan, store.Path) {
 			continue
 		}
-		if err := reach.Add(store.Grant, draft.Store(store.Path)); err != nil {
-			return reach, err
+		if err := keepEmpty(store.Grant, draft.Store(store.Path)); err != nil {
+			return err
 		}
 		if !draft.Store(store.Path).IsEmpty() {
-			return reach, fmt.Errorf("the %s backend cannot hide the drafts in %s beneath a grant; grant only the "+
+			return fmt.Errorf("the %s backend cannot hide the drafts in %s beneath a grant; grant only the "+
 				"folders beside them, or end each with `carrel discard`", b.Name, store.Path)
 		}
 		plan := *spec.Plan
@@ -64,7 +72,7 @@ func declareReach(b *backend.Backend, spec *backend.Spec) (reach draft.Reach, er
 		})
 		spec.Plan = &plan
 	}
-	return reach, nil
+	return nil
 }
 
 func isBeneathWriteGrant(plan *mount.Plan, path string) bool {

@@ -356,9 +356,11 @@ func TestASandboxThatBeganBeforeTheFirstDraftCannotReachIt(t *testing.T) {
 			w.prints("cat ../home/.local/state/carrel/drafts/*/*/current/files/work", "private\n")
 			if !mounts.present() && grant == "--write" {
 				w.refuses(wide, "cannot hide the drafts", "carrel discard")
+				w.refuses(append(wide, "--dry-run"), "cannot hide the drafts", "carrel discard")
 			}
 			d.carrel("discard").succeeds()
 			w.run(wide, "true").succeeds()
+			w.run(append(wide, "--dry-run")).succeeds()
 		})
 	}
 }

@@ -32,6 +32,7 @@ func TestAPrivateFolder(t *testing.T) {
 	flags := w.profile(private, folder)
 	if !mounts.present() {
 		w.refuses(flags, "filesystem.private", "no mounts", "$TMPDIR")
+		w.refuses(append(flags, "--dry-run"), "filesystem.private", "no mounts")
 		return
 	}
 	w.probes(nil, steps{"write " + folder + "/new", absent})
