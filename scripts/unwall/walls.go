@@ -3,6 +3,7 @@
 package main
 
 // wall is a piece of source, what stands there without it, and the test that must then fail.
+// If the file has the piece more than once, the first is meant.
 type wall struct {
 	name, backend, test string
 	file, with, without string
@@ -148,7 +149,7 @@ var walls = []wall{
 	{"git: a shared index's name", "native", "TestASharedIndexCannotBeSwapped",
 		"internal/workspace/git/index.go", "name != sharedIndexName(hash.Sum(nil))", "false"},
 	{"git: gitlinks from before the start", "native", "TestARepositoryThatOnlyTheIndexListsIsProtected",
-		"internal/workspace/git/split.go", "if e.Entered() {", "if false {"},
+		"internal/workspace/git/entries.go", "if e.Entered() {", "if false {"},
 	{"git: a sparse index", "native", "TestAGitlinkCannotHideInACollapsedFolder",
 		gitdir + "index_linux.go", "isSparse && !git", "isSparse && false && !git"},
 	{"git: a valid HEAD", "native", obeyed, gitdir + "checked_linux.go", "!git.IsValidHead(string(contents))", "false"},

@@ -46,8 +46,8 @@ type Broker struct {
 	closed bool
 	// worktrees holds an open descriptor for each entry of .git/worktrees that is known to be the sandbox's.
 	worktrees map[string]int
-	// drafts holds, for each config file that the command has locked, the file with its new text.
-	drafts map[string]*os.File
+	// pendingConfigs holds, for each config file that the command has locked, the file with its new text.
+	pendingConfigs map[string]*os.File
 	// hookTimes holds the change time of each of the host's hook folders when it was last copied.
 	hookTimes map[string]unix.Timespec
 	// indexes has an entry for each git folder whose index may need a copy.
@@ -57,11 +57,11 @@ type Broker struct {
 // New returns a broker, and mounts the private copies that earlier runs of the agent have left.
 func New(config Config) *Broker {
 	b := &Broker{
-		Config:    config,
-		worktrees: map[string]int{},
-		drafts:    map[string]*os.File{},
-		hookTimes: map[string]unix.Timespec{},
-		indexes:   map[string]*indexState{},
+		Config:         config,
+		worktrees:      map[string]int{},
+		pendingConfigs: map[string]*os.File{},
+		hookTimes:      map[string]unix.Timespec{},
+		indexes:        map[string]*indexState{},
 	}
 	for _, protected := range config.Policy.Protected() {
 		holds := func(top mount.GitFolder) bool { return fsutil.Beneath(protected.Path, top.Path) }
@@ -79,7 +79,7 @@ func (b *Broker) Close() {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	b.closed = true
-	for file := range b.drafts {
+	for file := range b.pendingConfigs {
 		_ = b.unlockConfig(file)
 	}
 	b.eachCopy(b.leaveForHost)
@@ -246,7 +246,7 @@ func (b *Broker) move(c *notify.Call, to place, op writes.Op) error {
 		return err
 	}
 	// A folder could carry names past their rules.
-	if source.Mode&unix.S_IFMT != unix.S_IFREG {
+	if !isRegular(source) {
 		return unix.EXDEV
 	}
 	isMarkedName := from.class == marked || from.class == configLock || from.class == data

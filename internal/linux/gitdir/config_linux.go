@@ -23,20 +23,20 @@ const baseSuffix = "@base"
 // changeConfigLock serves config.lock. The real lock keeps out other
 // writers, and stays empty. The command's text goes to a file without a name.
 func (b *Broker) changeConfigLock(c *notify.Call, p place, op writes.Op) error {
-	draft := b.drafts[p.copied]
+	pending := b.pendingConfigs[p.copied]
 	switch {
-	case op.Kind == writes.Open && op.Flags&unix.O_CREAT != 0 && (draft == nil || op.Flags&unix.O_EXCL != 0):
+	case op.Kind == writes.Open && op.Flags&unix.O_CREAT != 0 && (pending == nil || op.Flags&unix.O_EXCL != 0):
 		err := b.lockConfig(c, p)
 		if err != nil {
 			return err
 		}
-		return returnFile(c, b.drafts[p.copied], op)
+		return returnFile(c, b.pendingConfigs[p.copied], op)
 	case op.Kind == writes.Unlink:
 		return b.unlockConfig(p.copied)
-	case draft == nil:
+	case pending == nil:
 		return refuse(p.path, op, errHostsFile)
 	case op.Kind == writes.Open:
-		return returnFile(c, draft, op)
+		return returnFile(c, pending, op)
 	case op.Kind == writes.Chmod:
 		return nil // git gives the lock the mode of the file that it replaces, and so does publish
 	}
@@ -45,21 +45,20 @@ func (b *Broker) changeConfigLock(c *notify.Call, p place, op writes.Op) error {
 
 func (b *Broker) lockConfig(c *notify.Call, p place) error {
 	const maxLocks = 64
-	if len(b.drafts) >= maxLocks {
+	if len(b.pendingConfigs) >= maxLocks {
 		return unix.EMFILE
 	}
-	draft, err := createNameless(p.gitDir)
+	pending, err := createNameless(p.gitDir)
 	if err != nil {
 		return err
 	}
-	lock, _, err := openRegular(p.copied+".lock", unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o666|mark)
+	err = createMarked(p.copied + ".lock")
 	if err != nil {
-		draft.Close()
+		pending.Close()
 		return err
 	}
-	unix.Close(lock)
-	b.drafts[p.copied].Close() // if the host has removed an earlier lock
-	b.drafts[p.copied] = draft
+	b.pendingConfigs[p.copied].Close() // if the host has removed an earlier lock
+	b.pendingConfigs[p.copied] = pending
 	// git reads the old settings next.
 	b.refreshCopy(c, p)
 	return nil
@@ -67,19 +66,19 @@ func (b *Broker) lockConfig(c *notify.Call, p place) error {
 
 // unlockConfig also removes a lock that a killed sandbox has left.
 func (b *Broker) unlockConfig(file string) error {
-	b.drafts[file].Close()
-	delete(b.drafts, file)
+	b.pendingConfigs[file].Close()
+	delete(b.pendingConfigs, file)
 	return whileMarked(file+".lock", func() error { return unlink(file+".lock", 0) })
 }
 
 // replaceConfig serves the rename by which git, or an editor, saves a config file.
 func (b *Broker) replaceConfig(c *notify.Call, from, to place) error {
 	if from.class == configLock {
-		draft := b.drafts[to.path]
-		if from.copied != to.path || draft == nil {
+		pending := b.pendingConfigs[to.path]
+		if from.copied != to.path || pending == nil {
 			return errHostsFile
 		}
-		return b.saveConfig(c, to, draft)
+		return b.saveConfig(c, to, pending)
 	}
 	fd, _, err := openRegular(from.path, unix.O_RDONLY, 0)
 	if err != nil {
@@ -148,6 +147,7 @@ func (b *Broker) publish(p place, wanted git.Config) (git.Config, error) {
 	return published, writeFile(p.path, []byte(published.Text), mode, nil)
 }
 
+// isKnown reports whether a git folder was there when the sandbox started.
 func (b *Broker) isKnown(gitDir string) bool {
 	return slices.ContainsFunc(b.Policy.GitFolders(), func(known mount.GitFolder) bool { return known.Path == gitDir })
 }
@@ -178,11 +178,11 @@ func (b *Broker) changeConfig(c *notify.Call, p place, op writes.Op) error {
 		}
 		return openFor(c, b.copyPath(p), op.Flags&^unix.O_EXCL, 0o600)
 	case writes.Access, writes.Chmod, writes.Touch:
+		stat, err := lstat(p.path)
 		// git init tries chmod on it, to find out whether the file system keeps modes.
-		if stat, err := lstat(p.path); err == nil && hasMark(stat) && op.Kind == writes.Chmod {
+		if err == nil && hasMark(stat) && op.Kind == writes.Chmod {
 			return chmod(p.path, op.Mode&0o777|0o600|mark)
 		}
-		_, err := lstat(p.path)
 		return err
 	case writes.Unlink:
 		if p.kind == worktreeFolder || p.kind == submoduleFolder && !b.isKnown(p.gitDir) {
@@ -217,11 +217,10 @@ func (b *Broker) copyConfig(c *notify.Call, p place, op writes.Op) error {
 		b.refreshCopy(c, p)
 		return nil
 	case err != nil:
-		fd, _, err := openRegular(p.path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o666|mark)
+		err := createMarked(p.path)
 		if err != nil {
 			return err
 		}
-		unix.Close(fd)
 	}
 	host, err := readConfig(p.path)
 	if err != nil {
@@ -235,7 +234,8 @@ func (b *Broker) storeConfig(c *notify.Call, p place, text, base string) error {
 	if err != nil {
 		return err
 	}
-	defer b.lockCopies(p.top.Path)()
+	unlock := b.lockCopies(p.top.Path)
+	defer unlock()
 	return b.writeCopy(c, p, text, base)
 }
 
@@ -258,7 +258,8 @@ func (b *Broker) writeCopy(c *notify.Call, p place, text, base string) error {
 
 // mergeConfig makes the host's new changes in the command's copy, and mounts that.
 func (b *Broker) mergeConfig(c *notify.Call, p place) error {
-	defer b.lockCopies(p.top.Path)()
+	unlock := b.lockCopies(p.top.Path)
+	defer unlock()
 	file := b.copyPath(p)
 	host, hostErr := readConfig(p.copied)
 	base, _ := readConfig(file + baseSuffix)

@@ -95,16 +95,21 @@ func (b *Broker) refreshCopy(c *notify.Call, p place) {
 	switch {
 	case p.class != private:
 		err = b.mergeConfig(c, p)
-	case !isOperationState(path.Base(p.copied)):
+	case !p.inOperation():
 		err = b.mergeHooks(c, p)
 	case b.ownsOperation(p):
 		err = b.show(c, b.copyPath(p), p.copied)
 	}
-	// The caller may have been killed, or an inner sandbox may not have the path.
-	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ESRCH) {
+	if isWorthAWarning(err) {
 		b.Warn(fmt.Sprintf("cannot give the command its own %s: %v; to start afresh, remove %s", p.copied, err,
 			b.copyPath(p)))
 	}
+}
+
+// isWorthAWarning takes an error of mounting a copy. It is no fault if the caller has been killed, or if an inner
+// sandbox does not have the path.
+func isWorthAWarning(err error) bool {
+	return err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ESRCH)
 }
 
 // show mounts a copy on the host's path, read-only like all around it, unless it is there already.
@@ -141,7 +146,7 @@ func showIn(live mounts.Live, source, target string) error {
 			return nil
 		}
 		// A config file's copy is made anew at each change. A folder's is not, and its mount may cover a denial.
-		if stat.Mode&unix.S_IFMT == unix.S_IFREG {
+		if isRegular(stat) {
 			err = live.Replace(source, target)
 		} else {
 			err = live.Edit().Bind(source, target, unix.MOUNT_ATTR_RDONLY).RunInChild()

@@ -40,7 +40,16 @@ func changeData(c *notify.Call, file string, op writes.Op) error {
 const mark = unix.S_ISVTX
 
 func hasMark(stat unix.Stat_t) bool {
-	return stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&mark != 0
+	return isRegular(stat) && stat.Mode&mark != 0
+}
+
+// createMarked makes an empty file with the mark. It fails if the name is taken.
+func createMarked(file string) error {
+	fd, _, err := openRegular(file, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o666|mark)
+	if err == nil {
+		unix.Close(fd)
+	}
+	return err
 }
 
 // symlinkProbe is the target of the link by which git init finds out whether symlinks work.
@@ -63,7 +72,7 @@ func changeMarked(c *notify.Call, p place, op writes.Op) error {
 	switch {
 	case err != nil:
 		return err
-	case stat.Mode&unix.S_IFMT != unix.S_IFREG:
+	case !isRegular(stat):
 		return changeData(c, p.path, op)
 	case !hasMark(stat):
 		return errHostsFile

@@ -77,6 +77,8 @@ func lstat(file string) (stat unix.Stat_t, err error) {
 	return stat, err
 }
 
+func isRegular(stat unix.Stat_t) bool { return stat.Mode&unix.S_IFMT == unix.S_IFREG }
+
 func isSameFile(fd int, file string) bool {
 	var open unix.Stat_t
 	openErr := unix.Fstat(fd, &open)
@@ -96,7 +98,7 @@ func openRegular(file string, flags int, mode uint32) (fd int, stat unix.Stat_t,
 		return -1, stat, err
 	}
 	err = unix.Fstat(fd, &stat)
-	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+	if err != nil || !isRegular(stat) {
 		unix.Close(fd)
 		return -1, stat, unix.EACCES
 	}

@@ -201,7 +201,7 @@ func (b *Broker) refreshIndex(c *notify.Call, gitDir string) {
 		}
 		state.seen = stat
 		err = b.copyIndex(c, p, state)
-		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ESRCH) {
+		if isWorthAWarning(err) {
 			b.Warn(fmt.Sprintf("cannot give the command its own flags in %s: %v", p.path, err))
 		}
 	}
@@ -240,5 +240,6 @@ func (b *Broker) copyIndex(c *notify.Call, p place, state *indexState) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(b.show(c, file, p.path), unlink(file, 0))
+	showErr := b.show(c, file, p.path)
+	return errors.Join(showErr, unlink(file, 0))
 }

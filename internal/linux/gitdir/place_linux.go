@@ -30,6 +30,9 @@ type place struct {
 // inReftable is true of a table of refs, or of the list of those that count.
 func (p place) inReftable() bool { return strings.HasPrefix(p.name, "reftable/") }
 
+// inOperation is true of the folder that has the state of a rebase or the like, and of what is in it.
+func (p place) inOperation() bool { return isOperationState(path.Base(p.copied)) }
+
 // find returns false for a path that is none of the broker's business.
 func (b *Broker) find(canonical string) (place, bool) {
 	for _, top := range b.Folders {
@@ -38,7 +41,7 @@ func (b *Broker) find(canonical string) (place, bool) {
 		}
 	}
 	for _, hooks := range b.Policy.GeneratedHooks() {
-		if fsutil.Beneath(canonical, hooks) || canonical == hooks {
+		if fsutil.Within(canonical, hooks) {
 			return place{path: canonical, top: b.Folders[0], class: private, copied: hooks}, true
 		}
 	}
@@ -163,7 +166,7 @@ func (b *Broker) isDenied(p place) bool {
 	case !read.Allowed, !write.Allowed && write.Protected == "":
 		return true
 	case p.copied != "":
-		return p.top.Strict && !isOperationState(path.Base(p.copied))
+		return p.top.Strict && !p.inOperation()
 	case p.class == commonDir:
 		return false
 	}

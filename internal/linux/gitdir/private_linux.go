@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -23,7 +22,7 @@ func (b *Broker) changePrivate(c *notify.Call, p place, op writes.Op) error {
 	if p.path == p.copied {
 		return b.changePrivateFolder(c, p, op)
 	}
-	if !b.hasCopy(p) && !isOperationState(path.Base(p.copied)) {
+	if !b.hasCopy(p) && !p.inOperation() {
 		// Neither of these is worth a copy. git init writes the samples.
 		if op.Kind == writes.Open && op.Flags&unix.O_CREAT != 0 && strings.HasSuffix(p.path, ".sample") {
 			return discardWrites(c, p.top.Path, op)
@@ -70,13 +69,13 @@ func (b *Broker) inCopy(p place) string { return b.copyPath(p) + p.path[len(p.co
 // markAsOwn tells a hook that the command has changed from a mere copy of the host's.
 func markAsOwn(file string) {
 	stat, err := lstat(file)
-	if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && !hasMark(stat) {
+	if err == nil && isRegular(stat) && !hasMark(stat) {
 		_ = chmod(file, stat.Mode&0o777|mark) // at worst the host's hook replaces it later
 	}
 }
 
 func (b *Broker) ensureCopy(c *notify.Call, p place) error {
-	if isOperationState(path.Base(p.copied)) {
+	if p.inOperation() {
 		if !b.ownsOperation(p) {
 			return errHostsOperation
 		}
@@ -97,7 +96,7 @@ func (b *Broker) ensureCopy(c *notify.Call, p place) error {
 
 // changePrivateFolder serves the calls that name the folder itself. The host gets an empty one, to mount on.
 func (b *Broker) changePrivateFolder(c *notify.Call, p place, op writes.Op) error {
-	isOperation := isOperationState(path.Base(p.path))
+	isOperation := p.inOperation()
 	switch {
 	case op.Kind == writes.Mkdir && isOperation:
 		return b.beginOperation(c, p)
@@ -160,7 +159,7 @@ func (b *Broker) copyHooks(from, to string, depth int) error {
 	}
 	for _, name := range copiedNames {
 		stat, err := lstat(to + "/" + name)
-		if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && !hasMark(stat) && !slices.Contains(hostNames, name) {
+		if err == nil && isRegular(stat) && !hasMark(stat) && !slices.Contains(hostNames, name) {
 			_ = unlink(to+"/"+name, 0) // another run of the agent may have been quicker
 		}
 	}
@@ -265,7 +264,7 @@ func (b *Broker) endOperation(p place) error {
 
 // leaveForHost gives the host's git what it needs to abort an unfinished operation, and none of its commands.
 func (b *Broker) leaveForHost(p place) {
-	if !isOperationState(path.Base(p.path)) || !b.ownsOperation(p) {
+	if !p.inOperation() || !b.ownsOperation(p) {
 		return
 	}
 	for _, name := range []string{"head-name", "onto", "orig-head", "head", "abort-safety"} {

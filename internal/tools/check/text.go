@@ -43,11 +43,12 @@ func writeRest(text *strings.Builder, count int, what string) {
 }
 
 func (r Report) verdict(unchecked int) string {
-	agents := counted(len(r.Agents), "agent")
+	agents := textutil.Count(len(r.Agents), "agent")
 	switch {
 	case r.FaultCount > 0:
 		return fmt.Sprintf("not apart: %s among %s. Narrow the first rule of each, "+
-			"or mark the second `shared: true` if you intend to share it.", counted(r.FaultCount, "fault"), agents)
+			"or mark the second `shared: true` if you intend to share it.",
+			textutil.Count(r.FaultCount, "fault"), agents)
 	case unchecked > 0:
 		return fmt.Sprintf("incomplete: %s checked, and %d could not be", agents, unchecked)
 	case len(r.Agents) < 2:
@@ -56,13 +57,6 @@ func (r Report) verdict(unchecked int) string {
 		return "apart: " + agents + ", and none reaches another except as marked"
 	}
 	return "apart: " + agents + ", and none reaches another"
-}
-
-func counted(count int, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(count, " ", noun)
 }
 
 func (r Reach) sentence() string {
@@ -131,7 +125,7 @@ func (r Report) writeMatrix(text *strings.Builder) {
 		}
 	}
 	if len(rows) < len(r.Agents) {
-		fmt.Fprintf(text, "\n   and %s", counted(len(r.Agents)-len(rows), "other agent"))
+		fmt.Fprintf(text, "\n   and %s", textutil.Count(len(r.Agents)-len(rows), "other agent"))
 	}
 	text.WriteString("\nA row reaches a column: R reads, W writes, C connects; lower case: marked as shared.\n\n")
 }

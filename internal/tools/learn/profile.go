@@ -80,7 +80,7 @@ func (n *Notes) Draft(base *policy.Policy, command []string) (draft scaffold.Dra
 	return draft, warnings
 }
 
-// grantable leaves out what a rule denies on purpose, and /proc and /dev.
+// grantable leaves out what a rule denies on purpose, and /dev.
 func grantable(a explain.Answer) bool {
 	return a.Unlisted && !fsutil.Within(a.Path, "/dev")
 }

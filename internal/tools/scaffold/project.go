@@ -165,7 +165,10 @@ func firstMatch(pattern, text string) string {
 
 // pipIndex reads pip's help, which gives the index in force, configured or not.
 func (s *survey) pipIndex() {
-	help := cmp.Or(s.ask("pip3", "install", "--help"), s.ask("pip", "install", "--help"))
+	help := s.ask("pip3", "install", "--help")
+	if help == "" {
+		help = s.ask("pip", "install", "--help")
+	}
 	help = strings.Join(strings.Fields(help), " ")
 	index := strings.ReplaceAll(firstMatch(`--index-url <url>[^(]*\(default:? ([^)]+)\)`, help), " ", "")
 	s.use(index, "pip", "PIP_INDEX_URL")

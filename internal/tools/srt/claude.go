@@ -56,7 +56,8 @@ func usersClaudeFile(who caller.Caller) string {
 // byPriority ranks files by their paths. One that is not in one of Claude Code's places ranks as the project's.
 func (t *translation) byPriority(a, b string) int {
 	rank := func(file string) int {
-		switch file = filepath.Clean(t.absolute(file)); {
+		file = filepath.Clean(t.absolute(file))
+		switch {
 		case filepath.Base(filepath.Dir(file)) == managedDropIns:
 			return 4
 		case isManaged(file):

@@ -77,7 +77,8 @@ func (m managed) lockOn(name string) string {
 // lockOnRule is lockOn for an entry of permissions.allow.
 func (m managed) lockOnRule(rule string) string {
 	tool, _, _ := strings.Cut(rule, "(")
-	switch tool = strings.TrimSpace(tool); {
+	tool = strings.TrimSpace(tool)
+	switch {
 	case m.locks(lockOfRules):
 		return lockOfRules
 	case m.locks(lockOfDomains) && tool == "WebFetch":

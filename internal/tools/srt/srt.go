@@ -99,7 +99,8 @@ func (t *translation) dropUnavailable() {
 	t.dropUnenforceableSockets()
 }
 
-// finish does what is the same whether reads are open or listed.
+// finish does what is the same whether reads are open or listed. gitSettings is the GIT_CONFIG_COUNT that the
+// command inherits.
 func (t *translation) finish(gitSettings int) error {
 	files := &t.profile.Filesystem
 	files.ProtectDepth = cmp.Or(files.ProtectDepth, profiles.Text{Value: usualSearchDepth, Origin: asInSrt})

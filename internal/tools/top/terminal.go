@@ -68,12 +68,13 @@ func (t *terminal) leave() {
 // type, by asking it questions, so whatever has been typed by its end is thrown away.
 func (t *terminal) lend(use func() error) error {
 	t.leave()
-	err := errors.Join(use(), t.enter())
+	useErr := use()
+	enterErr := t.enter()
 	for {
 		keys, readErr := t.readKeys(settleTime)
 		if readErr != nil || len(keys) == 0 {
 			t.keys = keyReader{}
-			return err
+			return errors.Join(useErr, enterErr)
 		}
 	}
 }

@@ -69,9 +69,11 @@ func (d *Draft) Apply(options ApplyOptions) (Outcome, error) {
 	var update *refUpdate
 	if r.Commits != nil && len(options.Paths) == 0 && len(p.conflicts) == 0 {
 		var conflict string
-		if update, conflict, err = r.importCommits(options.Force); err != nil {
+		update, conflict, err = r.importCommits(options.Force)
+		if err != nil {
 			return outcome, err
-		} else if conflict != "" {
+		}
+		if conflict != "" {
 			outcome.Conflicts = []Conflict{{r.Commits.Branch, conflict}}
 		}
 	}
@@ -100,7 +102,7 @@ func (o *Outcome) add(items []*item) {
 		if it.visible() {
 			o.Applied = append(o.Applied, it.path)
 		}
-		if it.hostChanged && it.conflict == "" {
+		if it.merged() {
 			o.Merged = append(o.Merged, it.path)
 		}
 	}
@@ -123,7 +125,8 @@ func (r *Review) carryOut(items []*item, update *refUpdate) error {
 			Path: text(it.path), Old: it.host, OldStamp: it.hostInfo.Stamp, New: it.result, Base: it.draft,
 		})
 	}
-	defer startRecoverer(g)()
+	dismissRecoverer := startRecoverer(g)
+	defer dismissRecoverer()
 	if err := j.begin(g); err != nil {
 		return fmt.Errorf("cannot write the journal: %w; nothing was applied", err)
 	}
@@ -147,10 +150,7 @@ func (r *Review) stage(items []*item, stage *tree.Dir, sameMount bool) error {
 	for i, it := range items {
 		if it.host.Kind == tree.File && it.result.Kind == tree.File {
 			// Other drafts began with the host's text, and this one goes on from its own.
-			_ = r.host.At(it.path, func(parent *tree.Dir, name string) error {
-				g.keep(it.host, parent, name)
-				return nil
-			})
+			g.keep(it.host, r.host, it.path)
 			g.keep(it.draft, r.copies, it.own)
 		}
 		name := newName(i)
@@ -187,7 +187,8 @@ func (r *Review) stageFile(it *item, stage *tree.Dir, name string, sameMount, sy
 		err = r.copies.Move(it.content, stage, name)
 	} else {
 		source := file
-		if file, err = stage.Create(name); err != nil {
+		file, err = stage.Create(name)
+		if err != nil {
 			return err
 		}
 		defer file.Close()
@@ -236,8 +237,8 @@ func (r *Review) dropApplied(items []*item) {
 	for _, it := range items {
 		// Where the draft hides the host's folder, its copy is the only one that shows.
 		hidden := all[tree.Parent(it.path)].Listed
-		gone, _ := r.host.StatPath(it.path)
-		if hidden || it.draft.Kind == tree.Folder || it.draft.Kind == tree.Absent && gone.Kind != tree.Absent {
+		onHost, _ := r.host.StatPath(it.path)
+		if hidden || it.draft.Kind == tree.Folder || it.draft.Kind == tree.Absent && onHost.Kind != tree.Absent {
 			continue
 		}
 		_ = r.files.At(it.path, func(parent *tree.Dir, name string) error {

@@ -29,7 +29,8 @@ func (s *scanner) compare(at place, e *entry) (*change, error) {
 	// Only a file that could be equal to one of the two is worth hashing now.
 	draft := versionOf(e.draft, "")
 	if draft.Kind == tree.Link || draft.Kind == tree.File && (sameButHash(draft, base) || sameButHash(draft, host)) {
-		if draft, err = readVersion(at.draft, e.name, e.draft); err != nil {
+		draft, err = readVersion(at.draft, e.name, e.draft)
+		if err != nil {
 			return nil, err
 		}
 		if draft.Kind != e.draft.Kind {

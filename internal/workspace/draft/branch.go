@@ -1,9 +1,7 @@
 package draft
 
 import (
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft/commits"
 	"github.com/carrel-sandbox/carrel/internal/workspace/draft/tree"
@@ -61,8 +59,7 @@ func (r *Review) importCommits(force bool) (update *refUpdate, conflict string, 
 	} else if checkedOut {
 		return nil, "the host has this branch checked out", nil
 	}
-	quarantine := r.scratch.path + "/quarantine"
-	if err := errors.Join(os.Mkdir(quarantine, 0o700), repository.Import(r.files, update.To, quarantine)); err != nil {
+	if err := repository.Import(r.files, update.To, r.scratch.path+"/quarantine"); err != nil {
 		return nil, "", fmt.Errorf("cannot take the draft's commits: %w; `carrel apply %s .` applies only its files",
 			err, r.draft.Name)
 	}

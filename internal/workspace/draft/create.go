@@ -1,7 +1,6 @@
 package draft
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -19,8 +18,13 @@ func (d *Draft) create(fill func(current string) error) error {
 		if err := os.Mkdir(built, 0o700); err != nil {
 			return err
 		}
-		err := errors.Join(d.describe(built), os.WriteFile(built+"/in-use", nil, 0o600), fill(built+"/current"))
-		if err != nil {
+		if err := d.describe(built); err != nil {
+			return err
+		}
+		if err := os.WriteFile(built+"/in-use", nil, 0o600); err != nil {
+			return err
+		}
+		if err := fill(built + "/current"); err != nil {
 			return err
 		}
 		return unix.Rename(built, d.path)
@@ -51,10 +55,7 @@ func (d *Draft) startCopy(current string, host *tree.Dir) error {
 	}
 	all := records{}
 	inGitFolder := map[string]bool{".git": true}
-	hidden := map[string]bool{}
-	for _, path := range d.rules.Hidden {
-		hidden[string(path)] = true
-	}
+	hidden := d.rules.hiddenSet()
 	copier := tree.Copier{
 		Skip: func(path string) bool { return hidden[path] },
 		Copied: func(path string, copied tree.Info, content string) {
@@ -72,5 +73,8 @@ func (d *Draft) startCopy(current string, host *tree.Dir) error {
 	}
 	defer files.Close()
 	s := state{Head: commits.ReadHead(files, commits.Head{}), Copied: time.Now().UnixNano()}
-	return errors.Join(all.write(current), s.write(current))
+	if err := all.write(current); err != nil {
+		return err
+	}
+	return s.write(current)
 }

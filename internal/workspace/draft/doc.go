@@ -11,15 +11,17 @@
 //	.versions/HASH       old texts, for merges
 //	.replaced.json       what apply replaced while other drafts of the folder were running
 //	.journal.json        an apply that may be half done; .applied.json is one that only needs tidying
+//	.stage/              an apply's new and old files, unless they must be on the host's mount
+//	.discarded/          a draft that is being deleted
 //	NAME/draft.json      the format's version, the folder, and the last run's rules
 //	NAME/in-use          locked by the run that has the draft
 //	NAME/holder          that run's init, which outlives the lock for a moment if the supervisor is killed
-//	NAME/mask, work      the overlay's middle layer and its work folder
+//	NAME/mask, work      the overlay's middle layer and its work folder; mask.json lists the layer
 //	NAME/current/        files/ and what is known of them: records.json, state.json and since
 //	NAME/checkpoints/TAG a copy of current
 //	NAME/scratch/        reviews; .scratch has drafts and checkpoints that are being built
 //
-// There are three locks, taken in this order. The folder's is held alone by apply and discard, and shared
-// by whatever compares with the host. The draft's guards all in NAME but the files. in-use is only
+// There are three locks, taken in this order. The folder's is exclusive for apply and discard, and shared
+// for whatever compares with the host. The draft's guards all in NAME but the files. in-use is only
 // taken or tested under the draft's, so a draft that is found idle stays idle until that is released.
 package draft

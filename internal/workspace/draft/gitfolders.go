@@ -42,5 +42,5 @@ func (r *Review) isHead(it *item) bool {
 	case it.result.Kind == tree.Link:
 		return git.IsValidHeadLink(it.target)
 	}
-	return it.result.Kind == tree.File && git.IsHead(r.scratch.path+"/"+it.content)
+	return it.result.Kind == tree.File && git.IsHead(r.pathOfCopy(it.content))
 }

@@ -1,7 +1,6 @@
 package draft
 
 import (
-	"errors"
 	"io"
 	"math"
 	"os"
@@ -30,7 +29,8 @@ func (g group) drafts() []string {
 // lock takes the folder's lock, once no killed apply is left to undo.
 func (g group) lock(how int) (unlock func(), err error) {
 	for {
-		if unlock, err = lockPath(string(g), how); err != nil || !g.interrupted() {
+		unlock, err = lockPath(string(g), how)
+		if err != nil || !g.interrupted() {
 			return unlock, err
 		}
 		unlock()
@@ -42,17 +42,20 @@ func (g group) lock(how int) (unlock func(), err error) {
 
 // keep stores the text of a file, if it still is version v and can be merged. If that fails, a merge
 // becomes a conflict, so there is no error.
-func (g group) keep(v version, dir *tree.Dir, name string) {
+func (g group) keep(v version, dir *tree.Dir, path string) {
 	kept := g.versions() + "/" + v.Hash
-	if v.Kind != tree.File || v.Size > maxMerged || exists(kept) || os.MkdirAll(g.versions(), 0o700) != nil {
+	if v.Kind != tree.File || v.Size > maxMerged || exists(kept) {
 		return
 	}
-	source, _, err := dir.File(name)
+	if err := os.MkdirAll(g.versions(), 0o700); err != nil {
+		return
+	}
+	source, _, err := dir.FileAt(path)
 	if err != nil {
 		return
 	}
 	defer source.Close()
-	if start, _ := io.ReadAll(io.LimitReader(source, 8000)); patch.IsBinary(start) {
+	if start, _ := io.ReadAll(io.LimitReader(source, patch.SniffSize)); patch.IsBinary(start) {
 		return
 	}
 	copied, err := os.CreateTemp(g.versions(), ".new")
@@ -60,7 +63,12 @@ func (g group) keep(v version, dir *tree.Dir, name string) {
 		return
 	}
 	hash, err := tree.Hash(source, v.Size, copied)
-	if errors.Join(err, copied.Close()) != nil || hash != v.Hash || os.Rename(copied.Name(), kept) != nil {
+	closeErr := copied.Close()
+	if err != nil || closeErr != nil || hash != v.Hash {
+		os.Remove(copied.Name())
+		return
+	}
+	if err := os.Rename(copied.Name(), kept); err != nil {
 		os.Remove(copied.Name())
 	}
 }

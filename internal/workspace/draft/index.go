@@ -25,25 +25,16 @@ func (d *Draft) hidesAnyOf(host *tree.Dir) bool {
 // skipHidden copies git's index from one folder to another, or onto itself, with the hidden paths
 // marked skip-worktree. They are absent in the draft, so `git commit -a` would record them as deleted.
 func (d *Draft) skipHidden(from, to *tree.Dir) error {
-	var index []byte
-	var modified int64
-	err := from.At(indexPath, func(parent *tree.Dir, name string) error {
-		file, info, err := parent.File(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		modified = info.Modified
-		index, err = io.ReadAll(io.LimitReader(file, git.MaxIndexSize))
-		return err
-	})
+	file, info, err := from.FileAt(indexPath)
 	if err != nil {
 		return err
 	}
-	hidden := map[string]bool{}
-	for _, path := range d.rules.Hidden {
-		hidden[string(path)] = true
+	defer file.Close()
+	index, err := io.ReadAll(io.LimitReader(file, git.MaxIndexSize))
+	if err != nil {
+		return err
 	}
+	hidden := d.rules.hiddenSet()
 	// An index that cannot be parsed stays as it is, for git to complain of.
 	edited, _ := git.SetFlags(index, d.Folder+"/.git", func(e *git.Entry) {
 		e.SkipWorktree = e.SkipWorktree || fsutil.WithinAny(e.Path, hidden)
@@ -53,7 +44,9 @@ func (d *Draft) skipHidden(from, to *tree.Dir) error {
 	} else if from == to {
 		return nil
 	}
-	return to.At(indexPath, func(parent *tree.Dir, name string) error { return replaceFile(parent, name, index, modified) })
+	return to.At(indexPath, func(parent *tree.Dir, name string) error {
+		return replaceFile(parent, name, index, info.Modified)
+	})
 }
 
 // replaceFile sets the time too, which git compares with those of the files.
@@ -65,9 +58,10 @@ func replaceFile(parent *tree.Dir, name string, contents []byte, modified int64)
 		return err
 	}
 	_, err = file.Write(contents)
-	times := []unix.Timespec{unix.NsecToTimespec(modified), unix.NsecToTimespec(modified)}
-	err = errors.Join(err, file.Close(), unix.UtimesNanoAt(parent.FD(), temporary, times, unix.AT_SYMLINK_NOFOLLOW))
-	if err != nil {
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := parent.SetModified(temporary, modified); err != nil {
 		return err
 	}
 	return unix.Renameat(parent.FD(), temporary, parent.FD(), name)

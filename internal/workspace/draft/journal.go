@@ -44,6 +44,7 @@ type step struct {
 // onlyMode reports whether the step keeps a folder, and sets its mode.
 func (s step) onlyMode() bool { return s.Old.Kind == tree.Folder && s.New.Kind == tree.Folder }
 
+// mustOpen reports whether the step is about a folder whose mode shuts its owner out.
 func (s step) mustOpen() bool { return s.Old.Kind == tree.Folder && s.Old.Mode&0o700 != 0o700 }
 
 // stagedMarker is made in the stage once all new files are there, before the first rename.
@@ -105,7 +106,10 @@ func (j *journal) run(g group, host *tree.Dir, fill func(stage *tree.Dir) error)
 		if err := fill(stage); err != nil {
 			return err
 		}
-		if err := errors.Join(unix.Mkdirat(stage.FD(), stagedMarker, 0o700), unix.Fsync(stage.FD())); err != nil {
+		if err := unix.Mkdirat(stage.FD(), stagedMarker, 0o700); err != nil {
+			return err
+		}
+		if err := unix.Fsync(stage.FD()); err != nil {
 			return err
 		}
 		return j.takeSteps(host, stage)
@@ -209,7 +213,8 @@ func moveOut(s step, number int, parent *tree.Dir, name string, stage *tree.Dir)
 	if err := parent.Move(name, stage, oldName(number)); err != nil {
 		return err
 	}
-	if info, err = stage.Stat(oldName(number)); err != nil || !s.isOld(info) {
+	info, err = stage.Stat(oldName(number))
+	if err != nil || !s.isOld(info) {
 		return errHostChanged
 	}
 	if info.Kind == tree.Folder && !isEmpty(stage, oldName(number)) {

@@ -116,7 +116,8 @@ func newScratch(parent string) (*scratch, error) {
 	others, _ := os.ReadDir(parent) // they can wait for the next time
 	for _, other := range others {
 		if unlock, err := lockPath(parent+"/"+other.Name(), ifFree); err == nil {
-			(&scratch{parent + "/" + other.Name(), unlock}).remove()
+			abandoned := scratch{parent + "/" + other.Name(), unlock}
+			abandoned.remove()
 		}
 	}
 	path, err := os.MkdirTemp(parent, "")

@@ -69,6 +69,9 @@ func (b *maskBuilder) put(entry maskEntry) {
 	b.entries = append(b.entries, entry)
 }
 
+// maskListing is the file that lists the mask's entries. It exists only while the mask is complete.
+func (d *Draft) maskListing() string { return d.path + "/mask.json" }
+
 // prepareOverlay makes the mask, unless the last run's will do, and clears the work folder.
 func (d *Draft) prepareOverlay(host *tree.Dir, head commits.Head) error {
 	b := maskBuilder{host: host, kinds: map[string]tree.Kind{}}
@@ -93,9 +96,12 @@ func (d *Draft) prepareOverlay(host *tree.Dir, head commits.Head) error {
 	if err != nil {
 		return err
 	}
-	mask, listing := d.path+"/"+MaskPath, d.path+"/mask.json"
+	mask, listing := d.path+"/"+MaskPath, d.maskListing()
 	if made, _ := os.ReadFile(listing); !bytes.Equal(made, wanted) {
-		if err := errors.Join(tree.Remove(listing), tree.Remove(mask)); err != nil {
+		if err := tree.Remove(listing); err != nil {
+			return err
+		}
+		if err := tree.Remove(mask); err != nil {
 			return err
 		}
 		if err := d.makeMask(mask, b.entries, host); err != nil {
@@ -141,7 +147,10 @@ func (e maskEntry) make(parent *tree.Dir, name string) error {
 	case tree.Whiteout:
 		return parent.MakeWhiteout(name)
 	case tree.Folder:
-		return errors.Join(unix.Mkdirat(parent.FD(), name, 0o700), parent.Chmod(name, e.Mode|0o700))
+		if err := unix.Mkdirat(parent.FD(), name, 0o700); err != nil {
+			return err
+		}
+		return parent.Chmod(name, e.Mode|0o700)
 	}
 	file, err := parent.Create(name)
 	if err != nil {

@@ -17,7 +17,8 @@ func IsHostFolder(d mount.Draft, path string) bool {
 	}
 	defer upper.Close()
 	for name := range strings.SplitSeq(path, "/") {
-		if upper, err = upper.Dir(name); err != nil {
+		upper, err = upper.Dir(name)
+		if err != nil {
 			return true // the draft has no part of it
 		}
 		defer upper.Close()

@@ -52,12 +52,12 @@ func (u *Use) Poll(exceeded func(error)) {
 		<-stopped
 	}
 	free := freeSpace(u.draft.path)
-	state, _ := u.draft.readState() // it was read a moment ago
 	go func() {
 		defer close(stopped)
 		ticker := time.NewTicker(pollInterval)
 		defer ticker.Stop()
-		size, nextWalk := state.Size, time.Now().Add(minWalkInterval)
+		size := u.start.Size
+		nextWalk := time.Now().Add(minWalkInterval)
 		for {
 			select {
 			case <-stop:
@@ -71,7 +71,8 @@ func (u *Use) Poll(exceeded func(error)) {
 			if !due && size+free-freeNow <= u.limit {
 				continue
 			}
-			free, size = freeNow, u.draft.size(u.copied)
+			free = freeNow
+			size = u.draft.size(u.start.Copied)
 			if size > u.limit {
 				exceeded(u.tooLarge(size))
 				return

@@ -30,7 +30,10 @@ func (r Reach) Close() {
 // checkUnreached fails if a sandbox has a Reach above the store. That matters only for the first draft, and
 // anyone who can read such a folder can lock it, so no later one depends on it.
 func (s Store) checkUnreached(isFirst bool) error {
-	for folder := string(s); isFirst && folder != "/"; {
+	if !isFirst {
+		return nil
+	}
+	for folder := string(s); folder != "/"; {
 		folder = filepath.Dir(folder)
 		if isMarked(folder, s) {
 			return fmt.Errorf("a running sandbox is granted %s, and its backend cannot hide drafts there; "+

@@ -47,7 +47,8 @@ func readVersion(dir *tree.Dir, name string, info tree.Info) (version, error) {
 	case tree.File:
 		var file *os.File
 		var opened tree.Info
-		if file, opened, err = dir.File(name); err == nil {
+		file, opened, err = dir.File(name)
+		if err == nil {
 			defer file.Close()
 			info = opened
 			content, err = tree.Hash(file, info.Size, nil)

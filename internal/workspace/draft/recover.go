@@ -34,7 +34,11 @@ var startRecoverer = func(g group) (dismiss func()) {
 	// In a session of its own, so that Ctrl-C does not end it too.
 	cmd := &exec.Cmd{Path: program, Args: []string{recoverer, string(g)}, Dir: "/"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
+	// cmd holds the pipe's other end, which the kernel closes if this process is killed.
+	if _, err := cmd.StdinPipe(); err != nil {
+		return func() {}
+	}
+	if err := cmd.Start(); err != nil {
 		return func() {}
 	}
 	return func() {
@@ -53,7 +57,7 @@ func (g group) recover() error {
 	return g.recoverLocked()
 }
 
-// recoverLocked needs the folder's lock alone. That also keeps others from the draft's records.
+// recoverLocked needs the folder's exclusive lock. That also keeps others from the draft's records.
 func (g group) recoverLocked() error {
 	path := g.journalPath()
 	committed := exists(g.appliedPath())
@@ -197,8 +201,14 @@ func (j *journal) noteApplied(g group) error {
 		all[path] = record{Base: s.Base, Listed: all[path].Listed}
 		replaced = append(replaced, replacement{Path: s.Path, Version: s.Old, From: s.OldStamp.Changed, Until: j.Began})
 	}
-	if err := errors.Join(all.write(d.current()), g.addReplaced(replaced)); err != nil || j.Ref == nil {
+	if err := all.write(d.current()); err != nil {
 		return err
+	}
+	if err := g.addReplaced(replaced); err != nil {
+		return err
+	}
+	if j.Ref == nil {
+		return nil
 	}
 	state, err := d.readState()
 	if err != nil {

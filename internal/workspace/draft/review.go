@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -29,7 +28,7 @@ type Review struct {
 	files, host *tree.Dir
 	items       []*item
 	scratch     *scratch
-	// copies holds each item's content, under the item's name.
+	// copies is the scratch folder, open. It holds the files that each item's content and own name.
 	copies *tree.Dir
 }
 
@@ -46,6 +45,9 @@ type item struct {
 	// conflict says why the change cannot be applied as it is.
 	conflict string
 }
+
+// merged reports whether the result joins the host's change and the draft's.
+func (it *item) merged() bool { return it.hostChanged && it.conflict == "" }
 
 // Review takes the draft's changes as they are now. The draft may be in use. The caller must Close the review.
 func (d *Draft) Review(withIgnored bool) (*Review, error) {
@@ -65,13 +67,16 @@ func (d *Draft) review(withIgnored bool) (_ *Review, err error) {
 			err = fmt.Errorf("cannot review the draft %s: %w", d.Name, err)
 		}
 	}()
-	if r.files, r.host, err = d.open(); err != nil {
+	r.files, r.host, err = d.open()
+	if err != nil {
 		return nil, err
 	}
-	if r.scratch, err = newScratch(d.path + "/scratch"); err != nil {
+	r.scratch, err = newScratch(d.path + "/scratch")
+	if err != nil {
 		return nil, err
 	}
-	if r.copies, err = tree.OpenOwn(r.scratch.path); err != nil {
+	r.copies, err = tree.OpenOwn(r.scratch.path)
+	if err != nil {
 		return nil, err
 	}
 	found, err := d.scan(r.files, r.host, withIgnored)
@@ -94,10 +99,12 @@ func (d *Draft) review(withIgnored bool) (_ *Review, err error) {
 
 // open opens the draft's files and the host's folder.
 func (d *Draft) open() (files, host *tree.Dir, err error) {
-	if host, err = tree.OpenHost(d.Folder); err != nil {
+	host, err = tree.OpenHost(d.Folder)
+	if err != nil {
 		return nil, nil, err
 	}
-	if files, err = tree.OpenOwn(d.files()); err != nil {
+	files, err = tree.OpenOwn(d.files())
+	if err != nil {
 		host.Close()
 		return nil, nil, err
 	}
@@ -125,6 +132,7 @@ func (r *Review) measureIgnored(paths []string, since int64) {
 	}
 }
 
+// take makes an item of each change: it copies the draft's version, merges it, and sees whether it is protected.
 func (r *Review) take(changes []*change) error {
 	if len(changes) == 0 {
 		return nil
@@ -163,39 +171,45 @@ func (r *Review) take(changes []*change) error {
 	return nil
 }
 
-// copy reads the draft's version once, and for good.
+// copy reads the draft's version once, and for good. allowed is the space that is left for copies.
 func (r *Review) copy(it *item, allowed *int64) error {
 	switch it.draft.Kind {
 	case tree.Link:
-		return r.files.At(it.path, func(parent *tree.Dir, name string) (err error) {
-			if it.target, err = parent.Readlink(name); err != nil {
-				return err
-			}
-			it.draft = versionOf(tree.Info{Kind: tree.Link}, it.target)
-			return nil
-		})
+		return r.copyLink(it)
 	case tree.File:
-		return r.files.At(it.path, func(parent *tree.Dir, name string) error {
-			source, info, err := parent.File(name)
-			if err != nil {
-				return err
-			}
-			defer source.Close()
-			*allowed -= min(info.Size, info.Space)
-			if *allowed < 0 {
-				return fmt.Errorf("the changed files hold more than limits.draft, which is %s",
-					textutil.Size(r.draft.rules.Limit))
-			}
-			copied, err := r.copies.Create(it.own)
-			if err != nil {
-				return err
-			}
-			hash, err := tree.Hash(source, info.Size, copied)
-			it.draft = versionOf(info, hash)
-			return errors.Join(err, copied.Close())
-		})
+		return r.copyFile(it, allowed)
 	}
 	return nil
+}
+
+func (r *Review) copyLink(it *item) error {
+	target, err := r.files.ReadlinkAt(it.path)
+	if err != nil {
+		return err
+	}
+	it.target = target
+	it.draft = versionOf(tree.Info{Kind: tree.Link}, target)
+	return nil
+}
+
+func (r *Review) copyFile(it *item, allowed *int64) error {
+	source, info, err := r.files.FileAt(it.path)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	*allowed -= min(info.Size, info.Space)
+	if *allowed < 0 {
+		return fmt.Errorf("the changed files hold more than limits.draft, which is %s",
+			textutil.Size(r.draft.rules.Limit))
+	}
+	copied, err := r.copies.Create(it.own)
+	if err != nil {
+		return err
+	}
+	hash, err := tree.Hash(source, info.Size, copied)
+	it.draft = versionOf(info, hash)
+	return errors.Join(err, copied.Close())
 }
 
 // merge joins the host's change of a path and the draft's, or else notes the conflict.
@@ -234,10 +248,7 @@ func (r *Review) mergeFiles(it *item) error {
 		return nil
 	}
 	g := r.draft.group()
-	_ = r.host.At(it.path, func(parent *tree.Dir, name string) error { // if it fails, the text is not kept
-		g.keep(it.host, parent, name)
-		return nil
-	})
+	g.keep(it.host, r.host, it.path)
 	host, base := g.kept(it.host), g.kept(it.base)
 	if host == "" || base == "" || it.draft.Size > maxMerged {
 		return errNoMerge
@@ -248,13 +259,15 @@ func (r *Review) mergeFiles(it *item) error {
 		return err
 	}
 	defer file.Close()
-	if err := commits.Merge(file, host, base, r.scratch.path+"/"+it.own); err != nil {
+	if err := commits.Merge(file, host, base, r.pathOfCopy(it.own)); err != nil {
 		return err
 	}
-	if merged.Size, err = file.Seek(0, unix.SEEK_END); err != nil {
+	merged.Size, err = file.Seek(0, unix.SEEK_END)
+	if err != nil {
 		return err
 	}
-	if merged.Hash, err = tree.Hash(file, merged.Size, nil); err != nil {
+	merged.Hash, err = tree.Hash(file, merged.Size, nil)
+	if err != nil {
 		return err
 	}
 	it.result, it.content = merged, content
@@ -275,6 +288,5 @@ func (r *Review) digest() string {
 	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
 }
 
-func (r *Review) readCopy(name string) ([]byte, error) {
-	return os.ReadFile(r.scratch.path + "/" + name)
-}
+// pathOfCopy takes an item's content or own.
+func (r *Review) pathOfCopy(name string) string { return r.scratch.path + "/" + name }

@@ -27,6 +27,14 @@ func (r rules) equal(other rules) bool {
 		slices.Equal(r.Globs, other.Globs) && r.Limit == other.Limit
 }
 
+func (r rules) hiddenSet() map[string]bool {
+	hidden := map[string]bool{}
+	for _, path := range r.Hidden {
+		hidden[string(path)] = true
+	}
+	return hidden
+}
+
 func isGitName(name string) bool { return git.Fold(name) == ".git" }
 
 // pathSet answers for some relative paths, and for the folders that lead to them.

@@ -53,7 +53,7 @@ type scanner struct {
 	*Draft
 	denials     denials
 	withIgnored bool
-	copied      int64
+	copied      int64 // as in state
 	replaced    map[string][]replacement
 	// before and after are the records as they were, and those of the paths that were met.
 	before, after records
@@ -89,10 +89,12 @@ func (d *Draft) scan(draft, host *tree.Dir, withIgnored bool) (findings, error) 
 		return findings{}, err
 	}
 	s.copied = state.Copied
-	if s.before, err = d.readRecords(); err != nil {
+	s.before, err = d.readRecords()
+	if err != nil {
 		return findings{}, err
 	}
-	if s.replaced, err = d.group().replaced(); err != nil {
+	s.replaced, err = d.group().replaced()
+	if err != nil {
 		return findings{}, err
 	}
 	hostInfo, err := host.Stat(".")
@@ -264,7 +266,8 @@ func (s *scanner) descend(at place, e entry, c *change) (err error) {
 	}
 	e.record.Listed = in.hides
 	s.after[e.path] = e.record
-	if c = folderChange(e, in, c, len(s.changes) > first); c != nil {
+	c = folderChange(e, in, c, len(s.changes) > first)
+	if c != nil {
 		s.changes = slices.Insert(s.changes, first, c)
 	}
 	return nil
@@ -305,11 +308,12 @@ func (s *scanner) saveRecords() error {
 			s.after[path] = r
 		}
 	}
-	samePlace := func(a, b record) bool {
+	// Only the records that were read from the file have a Path.
+	sameButPath := func(a, b record) bool {
 		a.Path = b.Path
 		return a == b
 	}
-	if maps.EqualFunc(s.before, s.after, samePlace) {
+	if maps.EqualFunc(s.before, s.after, sameButPath) {
 		return nil
 	}
 	return s.after.write(s.current())

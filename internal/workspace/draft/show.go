@@ -47,21 +47,8 @@ func (r *Review) before(it *item) patch.Side {
 			return side(it.path, it.base, func() ([]byte, error) { return os.ReadFile(kept) })
 		}
 	}
-	return side(it.path, it.host, func() (data []byte, err error) {
-		err = r.host.At(it.path, func(parent *tree.Dir, name string) error {
-			if it.host.Kind == tree.Link {
-				target, err := parent.Readlink(name)
-				data = []byte(target)
-				return err
-			}
-			file, _, err := parent.File(name)
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			data, err = io.ReadAll(io.LimitReader(file, patch.MaxSize))
-			return err
-		})
+	return side(it.path, it.host, func() ([]byte, error) {
+		data, err := r.readHosts(it)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the host's %s: %w", it.path, err)
 		}
@@ -69,12 +56,26 @@ func (r *Review) before(it *item) patch.Side {
 	})
 }
 
+// readHosts returns the contents of the host's file, or the text of its link.
+func (r *Review) readHosts(it *item) ([]byte, error) {
+	if it.host.Kind == tree.Link {
+		target, err := r.host.ReadlinkAt(it.path)
+		return []byte(target), err
+	}
+	file, _, err := r.host.FileAt(it.path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, patch.MaxSize))
+}
+
 func (r *Review) after(it *item) patch.Side {
 	return side(it.path, it.result, func() ([]byte, error) {
 		if it.result.Kind == tree.Link {
 			return []byte(it.target), nil
 		}
-		return r.readCopy(it.content)
+		return os.ReadFile(r.pathOfCopy(it.content))
 	})
 }
 
@@ -141,7 +142,7 @@ func (it *item) notes() []string {
 	}
 	was, is := it.host, it.result
 	note(it.conflict != "", "conflict: %s", it.conflict)
-	note(it.hostChanged && it.conflict == "", "merged with the host's changes")
+	note(it.merged(), "merged with the host's changes")
 	note(it.protected && !it.implied, "protected name, applied only with --protected")
 	note(it.newExecutable(), "new executable")
 	note(is.Kind == tree.Link && leadsOut(it.path, it.target), "symlink that leads out of the folder")
@@ -208,7 +209,7 @@ func (it *item) report() Change {
 		Path: it.path, Status: "modified", Kind: string(cmp.Or(it.result.Kind, it.host.Kind)),
 		Mode: octal(it.result), OldMode: octal(it.host), Size: it.result.Size,
 		Protected: it.protected, NewExecutable: it.newExecutable(),
-		Merged: it.hostChanged && it.conflict == "", Conflict: it.conflict,
+		Merged: it.merged(), Conflict: it.conflict,
 	}
 	if it.host.Kind == tree.Absent {
 		c.Status = "added"

@@ -124,7 +124,8 @@ func (s Store) List() ([]*Draft, error) { return s.named("[^.]*") }
 // IsEmpty reports whether the store has no draft.
 func (s Store) IsEmpty() bool {
 	groups, _ := os.ReadDir(string(s)) // what cannot be listed cannot be reached either
-	return !slices.ContainsFunc(groups, func(g fs.DirEntry) bool { return len(group(string(s)+"/"+g.Name()).drafts()) > 0 })
+	hasDraft := func(g fs.DirEntry) bool { return len(group(string(s)+"/"+g.Name()).drafts()) > 0 }
+	return !slices.ContainsFunc(groups, hasDraft)
 }
 
 func (s Store) named(glob string) ([]*Draft, error) {

@@ -57,8 +57,8 @@ type Use struct {
 	// fresh means that this use made the draft.
 	fresh bool
 	limit int64
-	// copied is as in state.
-	copied int64
+	// start is the draft's state when the run began.
+	start state
 	// stopPolling is set while the size is polled.
 	stopPolling func()
 }
@@ -86,7 +86,8 @@ func Take(request Request) (*Use, error) {
 			return nil, err
 		}
 	}
-	if u.draft, err = load(path); err != nil {
+	u.draft, err = load(path)
+	if err != nil {
 		return nil, err
 	}
 	if err := u.begin(request, host); err != nil {
@@ -114,8 +115,7 @@ func createFor(request Request, host *tree.Dir) error {
 	if err := os.MkdirAll(filepath.Dir(d.path), 0o700); err != nil {
 		return err
 	}
-	err := d.fillFrom(host)
-	if err != nil {
+	if err := d.fillFrom(host); err != nil {
 		return err
 	}
 	// Again, since a sandbox that began meanwhile has found the store empty.
@@ -164,7 +164,7 @@ func (u *Use) begin(request Request, host *tree.Dir) error {
 		if _, err := d.settle(); err != nil {
 			return err
 		}
-		os.Remove(d.path + "/mask.json")
+		os.Remove(d.maskListing())
 	}
 	files, err := tree.OpenOwn(d.files())
 	if err != nil {
@@ -183,9 +183,13 @@ func (u *Use) begin(request Request, host *tree.Dir) error {
 			"raise the limit, or roll the draft back or discard it",
 			d.Name, textutil.Size(state.Size), textutil.Size(u.limit))
 	}
-	u.copied = state.Copied
+	u.start = state
 	if d.Kind == Overlay {
-		if err := errors.Join(d.followHead(&state, files, host), d.prepareOverlay(host, state.Head)); err != nil {
+		err := d.followHead(&state, files, host)
+		if err == nil {
+			err = d.prepareOverlay(host, state.Head)
+		}
+		if err != nil {
 			return fmt.Errorf("cannot prepare the draft %s: %w", d.Name, err)
 		}
 	}
@@ -194,7 +198,8 @@ func (u *Use) begin(request Request, host *tree.Dir) error {
 			return fmt.Errorf("cannot prepare the index of the draft %s: %w", d.Name, err)
 		}
 	}
-	if u.release, err = lockPath(d.path+"/in-use", ifFree); err != nil {
+	u.release, err = lockPath(d.path+"/in-use", ifFree)
+	if err != nil {
 		return err
 	}
 	return writeSince(d.current(), time.Now().UnixNano())

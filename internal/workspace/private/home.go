@@ -76,9 +76,8 @@ func place(path string, step mount.Step) error {
 func clearAway(parent int, name string, stat unix.Stat_t, step mount.Step) (fits bool, err error) {
 	switch kind := stat.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFLNK:
-		text := make([]byte, unix.PathMax)
-		n, err := unix.Readlinkat(parent, name, text)
-		if err == nil && step.Op == mount.Symlink && string(text[:n]) == step.Text {
+		text, err := fsutil.ReadlinkAt(parent, name)
+		if err == nil && step.Op == mount.Symlink && text == step.Text {
 			return true, nil
 		}
 	case step.Op != mount.Symlink && step.IsFolder == (kind == unix.S_IFDIR):

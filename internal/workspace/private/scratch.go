@@ -57,13 +57,20 @@ func (f Folder) Create(plan *mount.Plan) error {
 }
 
 func (f Folder) fill(plan *mount.Plan) error {
-	err := errors.Join(os.Mkdir(f.Home(), 0o700), os.Mkdir(f.Temporary(), 0o700), os.Mkdir(f.Own(), 0o700),
-		os.Mkdir(f.SharedMemory(), 0o700), f.mirrorMaven(plan))
+	for _, folder := range []string{f.Home(), f.Temporary(), f.Own(), f.SharedMemory()} {
+		if err := os.Mkdir(folder, 0o700); err != nil {
+			return err
+		}
+	}
+	if err := f.mirrorMaven(plan); err != nil {
+		return err
+	}
 	var sealed []string
 	for _, step := range plan.Steps {
 		inHome := f.Home() + strings.TrimPrefix(step.Path, plan.Home)
+		var err error
 		switch {
-		case err != nil, plan.InKeptHome(step):
+		case plan.InKeptHome(step):
 		case step.CreateIn == plan.Home && plan.Home != "" && step.Op == mount.Folder:
 			err = os.Mkdir(inHome, 0o700)
 			if step.Sealed {
@@ -74,11 +81,17 @@ func (f Folder) fill(plan *mount.Plan) error {
 		case step.Op == mount.Generated && filepath.Dir(step.Path) == OwnFolder:
 			err = os.WriteFile(filepath.Join(f.Own(), filepath.Base(step.Path)), []byte(f.relocate(step)), 0o400)
 		}
+		if err != nil {
+			return err
+		}
 	}
+	// Only now, since nothing can be made in a sealed folder.
 	for _, folder := range sealed {
-		err = cmp.Or(err, os.Chmod(folder, mount.SealedMode))
+		if err := os.Chmod(folder, mount.SealedMode); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // relocate returns the text of a generated file. Some settings name other such files by absolute paths.

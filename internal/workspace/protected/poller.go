@@ -2,7 +2,8 @@ package protected
 
 import "time"
 
-// Activity returns a channel that is closed once something may be running in the sandbox. If something is, it is closed already.
+// Activity returns a channel that is closed once something may be running in the sandbox.
+// If something is, it is closed already.
 type Activity func() <-chan struct{}
 
 // poller calls a function about once a second. It waits longer after a slow call, so that it takes no more than a

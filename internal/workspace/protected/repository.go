@@ -84,9 +84,10 @@ func (r *repository) reportGitlink(w *Watch, path string) {
 	if _, isReadOnly := r.protectedAt(nested.Path); isReadOnly {
 		return
 	}
-	_, missing := os.Lstat(nested.Path)
+	_, err := os.Lstat(nested.Path)
+	exists := err == nil
 	const what = "belongs to a repository that was added to the index, and the host's git may obey its settings"
-	w.found(nested, what, w.quarantine && missing == nil)
+	w.found(nested, what, w.quarantine && exists)
 }
 
 func (r *repository) read(index *os.File) map[string]git.Entry {

@@ -39,7 +39,7 @@ type Watch struct {
 // Enforcement says whether a sandbox keeps the existing names read-only.
 type Enforcement int
 
-// Unless they are Enforced, changes to them are reported too.
+// Unless the names are Enforced, changes to the existing ones are reported too.
 const (
 	Enforced Enforcement = iota
 	// MostlyEnforced is for a command with mount namespaces of its own, which a remount does not reach.
@@ -79,7 +79,7 @@ func (w *Watch) Close() {
 	}
 }
 
-// Look looks now, and not at the next second.
+// Look polls at once, without waiting for the next interval.
 func (w *Watch) Look() {
 	w.looking.Lock()
 	defer w.looking.Unlock()

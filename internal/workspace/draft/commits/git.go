@@ -23,8 +23,7 @@ import (
 // timeout bounds one run of git, which a crafted pack could keep busy.
 const timeout = 10 * time.Minute
 
-// ErrNoGit means that none of the system's folders has git.
-var ErrNoGit = errors.New("git is not installed in a system folder such as /usr/bin")
+var errNoGit = errors.New("git is not installed in a system folder such as /usr/bin")
 
 // findGit does not use PATH, which may hold a folder that an agent writes.
 func findGit() (string, error) {
@@ -34,7 +33,7 @@ func findGit() (string, error) {
 			return path, nil
 		}
 	}
-	return "", ErrNoGit
+	return "", errNoGit
 }
 
 // command is one run of the host's git.
@@ -60,7 +59,10 @@ func (c command) run() error {
 	})
 	cmd.Env = slices.Concat(cmd.Env, []string{"GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1"}, c.env)
 	var stderr bytes.Buffer
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", c.stdin, c.stdout, &stderr
+	cmd.Dir = "/"
+	cmd.Stdin = c.stdin
+	cmd.Stdout = c.stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); err != nil {
 		said, _, _ := strings.Cut(stderr.String(), "\n")
 		return fmt.Errorf("git %s: %s (%w)", c.args[0], said, err)

@@ -46,15 +46,14 @@ func isObjectID(text string) bool {
 	return (len(text) == 40 || len(text) == 64) && strings.Trim(text, "0123456789abcdef") == ""
 }
 
+// withFile opens a path in the folder .git in top.
 func withFile(top *tree.Dir, path string, use func(io.Reader) error) error {
-	return top.At(".git/"+path, func(parent *tree.Dir, name string) error {
-		file, _, err := parent.File(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return use(file)
-	})
+	file, _, err := top.FileAt(".git/" + path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return use(file)
 }
 
 // readRef returns "" for what cannot be read, as git would find no ref there either.

@@ -23,15 +23,12 @@ import (
 const maxInflated = 4 << 30
 
 // Import copies a commit, and what it needs, from the folder .git in draft to the repository. It
-// changes no ref. scratch is an empty folder for its own use.
+// changes no ref. quarantine is the path of a temporary folder, which it makes.
 //
 // All the draft's objects go to a quarantine first, where git works their names out anew. Only those
 // that the commit needs leave it, and only if git's checks pass.
-func (r Repository) Import(draft *tree.Dir, commit, scratch string) error {
-	quarantine := scratch + "/objects"
-	err := errors.Join(os.MkdirAll(quarantine+"/info", 0o700), os.Mkdir(quarantine+"/pack", 0o700),
-		os.WriteFile(quarantine+"/info/alternates", []byte(r+"/objects\n"), 0o600))
-	if err != nil {
+func (r Repository) Import(draft *tree.Dir, commit, quarantine string) error {
+	if err := r.makeQuarantine(quarantine); err != nil {
 		return err
 	}
 	quarantined := func(stdin io.Reader, stdout io.Writer, args ...string) error {
@@ -42,11 +39,13 @@ func (r Repository) Import(draft *tree.Dir, commit, scratch string) error {
 	}
 	addPack := func(pack io.Reader) error { return quarantined(pack, nil, "index-pack", "--stdin") }
 	packs, loose, err := r.newObjectFiles(draft)
-	for i := 0; i < len(packs) && err == nil; i++ {
-		err = withFile(draft, packs[i], addPack)
-	}
 	if err != nil {
 		return err
+	}
+	for _, pack := range packs {
+		if err := withFile(draft, pack, addPack); err != nil {
+			return err
+		}
 	}
 	packLoose := func(pack io.Writer) error { return writePack(pack, draft, loose, hashOf(commit)) }
 	if err := pipe(packLoose, addPack); err != nil {
@@ -64,6 +63,16 @@ func (r Repository) Import(draft *tree.Dir, commit, scratch string) error {
 			receive.stdin = pack
 			return receive.run()
 		})
+}
+
+// makeQuarantine makes an empty folder of objects, through which git also finds the repository's.
+func (r Repository) makeQuarantine(path string) error {
+	for _, folder := range []string{path, path + "/info", path + "/pack"} {
+		if err := os.Mkdir(folder, 0o700); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(path+"/info/alternates", []byte(r+"/objects\n"), 0o600)
 }
 
 // pipe runs write and read together. If both fail, the reader's error comes first.

@@ -1,7 +1,6 @@
 package ignore
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,13 +17,7 @@ type repository struct {
 }
 
 func openRepository(top string) *repository {
-	r := &repository{top: top, common: git.FolderOf(top)}
-	common := git.Text(r.common + "/commondir")
-	if !filepath.IsAbs(common) {
-		common = filepath.Join(r.common, common)
-	}
-	r.common = common
-	return r
+	return &repository{top: top, common: git.CommonFolder(git.FolderOf(top))}
 }
 
 func (r *repository) tracks(absolute string) bool {

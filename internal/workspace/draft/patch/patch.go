@@ -122,8 +122,11 @@ func (f File) read() (c contents, err error) {
 	return c, err
 }
 
-// IsBinary goes by git's rule: there is a NUL in the first 8,000 bytes.
-func IsBinary(data []byte) bool { return bytes.IndexByte(data[:min(len(data), 8000)], 0) >= 0 }
+// SniffSize is how much of a file IsBinary looks at.
+const SniffSize = 8000
+
+// IsBinary goes by git's rule: there is a NUL in the first SniffSize bytes.
+func IsBinary(data []byte) bool { return bytes.IndexByte(data[:min(len(data), SniffSize)], 0) >= 0 }
 
 func (p printer) file(f File) error {
 	c, err := f.read()

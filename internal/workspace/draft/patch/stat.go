@@ -44,7 +44,8 @@ func WriteStat(out io.Writer, notes []string, files []File, style Style) error {
 			names[i] = Quote(f.Old.Path) + " => " + names[i]
 		}
 		var err error
-		if counts[i], err = f.Count(); err != nil {
+		counts[i], err = f.Count()
+		if err != nil {
 			return err
 		}
 		nameWidth = max(nameWidth, min(len(names[i]), maxNameWidth))

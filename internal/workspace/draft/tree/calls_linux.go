@@ -39,7 +39,8 @@ func (d *Dir) makeFIFO(name string, mode uint32) error { return unix.Mkfifoat(d.
 
 // clone makes a file that shares source's blocks, where the file system can. It returns the new file either way.
 func (d *Dir) clone(source *os.File, name string) (file *os.File, cloned bool, err error) {
-	if file, err = d.Create(name); err != nil {
+	file, err = d.Create(name)
+	if err != nil {
 		return nil, false, err
 	}
 	return file, unix.IoctlFileClone(int(file.Fd()), int(source.Fd())) == nil, nil

@@ -54,14 +54,14 @@ func (c *Copier) copyFolder(from, to, earlier *Dir, path string, depth int) erro
 		}
 	}
 	if from.Opaque() {
-		if err := to.SetOpaque(); err != nil {
+		if err := to.setOpaque(); err != nil {
 			return err
 		}
 	}
 	if from.lifted {
 		self.Mode = from.mode
 	}
-	if err := to.setModified(".", self); err != nil {
+	if err := to.SetModified(".", self.Modified); err != nil {
 		return err
 	}
 	return unix.Fchmod(to.fd, self.Mode)
@@ -74,14 +74,16 @@ func (c *Copier) copyName(from, to, earlier *Dir, name, path string, depth int) 
 	case err != nil:
 	case info.Kind == Folder:
 		var source *Dir
-		if source, err = from.Dir(name); err == nil {
+		source, err = from.Dir(name)
+		if err == nil {
 			defer source.Close()
 			return c.copySubfolder(source, to, earlier, name, path, depth)
 		}
 	case info.Kind == File:
 		content, err = c.copyFile(from, to, earlier, name, path)
 	case info.Kind == Link:
-		if content, err = from.Readlink(name); err == nil {
+		content, err = from.Readlink(name)
+		if err == nil {
 			err = unix.Symlinkat(content, to.fd, name)
 		}
 	case info.Kind == Whiteout:
@@ -163,7 +165,7 @@ func (c *Copier) copyFile(from, to, earlier *Dir, name, path string) (hash strin
 	if err := unix.Fchmod(int(target.Fd()), info.Mode&0o777); err != nil {
 		return "", err
 	}
-	return hash, to.setModified(name, info)
+	return hash, to.SetModified(name, info.Modified)
 }
 
 // unchanged goes by the inode's change time, and by size and modification time too, since renaming
@@ -174,7 +176,8 @@ func (c *Copier) unchanged(info Info, earlier *Dir, name string) bool {
 		before.Size == info.Size && before.Modified == info.Modified && before.Mode == info.Mode
 }
 
-func (d *Dir) setModified(name string, like Info) error {
-	modified := unix.NsecToTimespec(like.Modified)
+// SetModified sets the times of access and modification of name. It follows no symlink.
+func (d *Dir) SetModified(name string, nanoseconds int64) error {
+	modified := unix.NsecToTimespec(nanoseconds)
 	return unix.UtimesNanoAt(d.fd, name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 )
 
 // MaxDepth bounds how many folders deep a walk goes, since each level holds a descriptor.
@@ -183,6 +185,15 @@ func (d *Dir) File(name string) (*os.File, Info, error) {
 	return os.NewFile(uintptr(fd), name), infoOf(&stat), nil
 }
 
+// FileAt is File for a relative path.
+func (d *Dir) FileAt(path string) (file *os.File, info Info, err error) {
+	err = d.At(path, func(parent *Dir, name string) (err error) {
+		file, info, err = parent.File(name)
+		return err
+	})
+	return file, info, err
+}
+
 // Create makes a new regular file, which only its owner can use.
 func (d *Dir) Create(name string) (*os.File, error) {
 	fd, err := unix.Openat(d.fd, name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
@@ -192,16 +203,22 @@ func (d *Dir) Create(name string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
+// ReadlinkAt is Readlink for a relative path.
+func (d *Dir) ReadlinkAt(path string) (text string, err error) {
+	err = d.At(path, func(parent *Dir, name string) (err error) {
+		text, err = parent.Readlink(name)
+		return err
+	})
+	return text, err
+}
+
 // Readlink returns the text of the symlink called name.
 func (d *Dir) Readlink(name string) (string, error) {
-	text := make([]byte, unix.PathMax)
-	size, err := unix.Readlinkat(d.fd, name, text)
+	text, err := fsutil.ReadlinkAt(d.fd, name)
 	if errors.Is(err, unix.EINVAL) {
 		return "", unix.ENOENT // the link is gone, and something else has its name
-	} else if err != nil {
-		return "", err
 	}
-	return string(text[:size]), nil
+	return text, err
 }
 
 // Chmod sets the mode of name, which must not be a symlink.

@@ -80,8 +80,8 @@ func (d *Dir) Opaque() bool {
 	return err == nil && size == 1 && value[0] == 'y'
 }
 
-// SetOpaque makes Opaque true.
-func (d *Dir) SetOpaque() error { return unix.Fsetxattr(d.fd, opaqueAttribute, []byte("y"), 0) }
+// setOpaque makes Opaque true.
+func (d *Dir) setOpaque() error { return unix.Fsetxattr(d.fd, opaqueAttribute, []byte("y"), 0) }
 
 // CopiedUp reports whether a file of an overlay's upper layer began as a copy of a lower file.
 func (d *Dir) CopiedUp(name string) bool {
