@@ -134,12 +134,8 @@ func (s *survey) use(address, tool, variable string) {
 }
 
 func (s *survey) goProxies() {
-	var proxies []string
-	isSeparator := func(r rune) bool { return r == ',' || r == '|' }
-	for proxy := range strings.FieldsFuncSeq(s.ask("go", "env", "GOPROXY"), isSeparator) {
-		proxies = append(proxies, cmp.Or(s.allow(proxy, "go"), proxy))
-	}
-	if len(proxies) == 0 {
+	proxies := s.allowGoProxies(s.ask("go", "env", "GOPROXY"))
+	if proxies == "" {
 		s.use("", "go", "")
 		return
 	}
@@ -149,7 +145,35 @@ func (s *survey) goProxies() {
 	} else if name, _, _ := strings.Cut(sums, "+"); name != "off" {
 		s.allow("https://"+name, "go")
 	}
-	s.Set = append(s.Set, Variable{"GOPROXY", strings.Join(proxies, ",")}, Variable{"GOSUMDB", sums})
+	s.Set = append(s.Set, Variable{"GOPROXY", proxies}, Variable{"GOSUMDB", sums})
+}
+
+// allowGoProxies is allow for a value of GOPROXY. The separators stay, as they say after which errors go tries the
+// next entry.
+func (s *survey) allowGoProxies(list string) string {
+	var kept strings.Builder
+	for _, match := range regexp.MustCompile(`([^,|]+)([,|]?)`).FindAllStringSubmatch(list, -1) {
+		entry, separator := match[1], match[2]
+		if proxy := s.allowGoProxy(strings.TrimSpace(entry)); proxy != "" {
+			kept.WriteString(proxy + separator)
+		}
+	}
+	return strings.TrimRight(kept.String(), ",|")
+}
+
+// allowGoProxy returns "" for an entry that go cannot use, which may still hold a password.
+func (s *survey) allowGoProxy(proxy string) string {
+	switch {
+	case proxy == "", proxy == "direct", proxy == "off", strings.HasPrefix(proxy, "file:"):
+		return proxy
+	case strings.ContainsAny(proxy, ".:/") && !strings.Contains(proxy, ":/"):
+		proxy = "https://" + proxy // as go does
+	}
+	allowed := s.allow(proxy, "go")
+	if allowed == "" {
+		s.Notes = append(s.Notes, "An entry of your GOPROXY is not a valid address, and was left out.")
+	}
+	return allowed
 }
 
 func (s *survey) npmRegistry() {
