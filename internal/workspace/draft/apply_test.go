@@ -22,6 +22,26 @@ func TestNamesThatAFileSystemMayTakeForTheSameAreCoveredToo(t *testing.T) {
 	}
 }
 
+func TestADenialCoversEverySpellingWithALigature(t *testing.T) {
+	d := (&Draft{Folder: "/work", rules: rules{
+		Hidden: []text{".ssh", "stuff", "file", "flag", "office", "baffle"},
+		Globs:  []text{"/work/?.pem", "/work/[^a].key", "/work/pass*"},
+	}}).denials()
+	for _, path := range []string{
+		".\u00dfh", ".\u1e9eH", "\ufb05u\ufb00", "\ufb06uff", "\ufb01le", "\ufb02ag", "o\ufb03ce", "ba\ufb04e",
+		"\u00df.pem", "A.key", "pa\u00dfword",
+	} {
+		if !d.covers(path, false) {
+			t.Errorf("%+q is not denied", path)
+		}
+	}
+	for _, path := range []string{".sh", "\u00df", "a.key"} {
+		if d.covers(path, false) {
+			t.Errorf("%+q is denied", path)
+		}
+	}
+}
+
 func TestHardLinksCannotMultiplyADraftBeyondItsLimit(t *testing.T) {
 	f := newFixture(t, "true")
 	use, err := Take(Request{Store: f.store, Name: "agent", Folder: f.host, Kind: Copy, Limit: 1 << 20})

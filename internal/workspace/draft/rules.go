@@ -73,8 +73,11 @@ func (d *Draft) denials() denials {
 }
 
 func (d denials) covers(path string, isLink bool) bool {
+	absolute := d.folder + "/" + path
 	return d.paths.covers(path, isLink) || slices.ContainsFunc(d.globs, func(glob text) bool {
-		return doublestar.MatchUnvalidated(git.Fold(string(glob)), git.Fold(d.folder+"/"+path))
+		// As it is written too, since folding can change what a ? or a [^a] matches.
+		return doublestar.MatchUnvalidated(string(glob), absolute) ||
+			doublestar.MatchUnvalidated(git.Fold(string(glob)), git.Fold(absolute))
 	})
 }
 

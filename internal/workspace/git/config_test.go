@@ -81,7 +81,8 @@ func TestOnlyAnUpstreamOnAKnownRemoteReachesTheHost(t *testing.T) {
 	const hostText = "# mine\n[remote \"origin\"]\n\turl = https://a.test/r\n"
 	host, _ := ParseConfig(hostText)
 	for added, want := range map[string]string{
-		"[branch \"f\"]\nremote=origin\nmerge=refs/heads/f\npushRemote=/x":    "[branch \"f\"]\n\tremote = origin\n\tmerge = refs/heads/f\n",
+		"[branch \"f\"]\nremote=origin\nmerge=refs/heads/f\npushRemote=/x": "" +
+			"[branch \"f\"]\n\tremote = origin\n\tmerge = refs/heads/f\n",
 		"[branch \"f\"]\nremote=https://b.test/r\nmerge=refs/heads/f":         "",
 		"[remote \"new\"]\nurl=/x\n[branch \"f\"]\nremote=new\nmerge=refs/a":  "",
 		"[branch \"f\"]\nremote=origin\nmerge=--upload-pack=x":                "",

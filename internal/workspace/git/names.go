@@ -31,10 +31,35 @@ func IsObeyed(relative string) bool {
 // Fold maps together the names that some file system takes for the same: macOS ignores case and
 // ligatures, and HFS+ also some invisible characters.
 func Fold(path string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Cf, r) {
-			return -1
+	var folded strings.Builder
+	folded.Grow(len(path))
+	for _, r := range path {
+		if letters := spelledOut(r); letters != "" {
+			folded.WriteString(letters)
+		} else if !unicode.Is(unicode.Cf, r) {
+			folded.WriteRune(unicode.ToLower(unicode.ToUpper(r)))
 		}
-		return unicode.ToLower(unicode.ToUpper(r))
-	}, strings.ReplaceAll(path, "\ufb01", "fi"))
+	}
+	return folded.String()
+}
+
+// spelledOut knows every character that Unicode's case folding turns into several ASCII letters.
+func spelledOut(r rune) string {
+	switch r {
+	case '\u00df', '\u1e9e':
+		return "ss"
+	case '\ufb00':
+		return "ff"
+	case '\ufb01':
+		return "fi"
+	case '\ufb02':
+		return "fl"
+	case '\ufb03':
+		return "ffi"
+	case '\ufb04':
+		return "ffl"
+	case '\ufb05', '\ufb06':
+		return "st"
+	}
+	return ""
 }
