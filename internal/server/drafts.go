@@ -107,7 +107,7 @@ type applyParams struct {
 	Ignored   bool     `json:"ignored"`
 	Protected bool     `json:"protected"`
 	Force     bool     `json:"force"`
-	Expect    string   `json:"expect"`
+	Expect    *string  `json:"expect"`
 }
 
 type applyResult struct {
@@ -120,8 +120,15 @@ type applyResult struct {
 }
 
 func applyDraft(d *draft.Draft, params applyParams) (any, error) {
+	var expect string
+	if params.Expect != nil {
+		expect = *params.Expect
+		if expect == "" {
+			return nil, invalidParams("expect is empty; give the state that draft.diff returned, or leave the key out")
+		}
+	}
 	outcome, err := d.Apply(draft.ApplyOptions{
-		Paths: params.Paths, Expect: params.Expect,
+		Paths: params.Paths, Expect: expect,
 		Ignored: params.Ignored, Protected: params.Protected, Force: params.Force,
 	})
 	result := applyResult{OK: err == nil, Outcome: outcome}

@@ -46,6 +46,8 @@ func TestServeWorksInADraft(t *testing.T) {
 
 	w.file("written", "host's")
 	contains(t, call("draft.apply", `"name":%q`, name), `"ok":false`, `"conflicts":[{"path":"written"`)
+	contains(t, call("draft.apply", `"name":%q,"force":true,"expect":""`, fork), `"code":-32602`, "expect is empty")
+	w.prints("ls", "src\nwritten\n")
 	contains(t, call("draft.apply", `"name":%q,"force":true`, fork), `"ok":true`)
 	w.prints("ls; cat lib/file written", "lib\nwritten\nnew\ntext")
 	contains(t, call("draft.discard", `"name":%q`, name), "{}")

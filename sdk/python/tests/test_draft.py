@@ -2,7 +2,7 @@ import asyncio
 import os
 from unittest import mock
 
-from carrel import AsyncDraft, Draft, RefusedError, Sandbox, Server
+from carrel import AsyncDraft, Draft, InvalidRequestError, RefusedError, Sandbox, Server
 
 from .support import Case
 
@@ -29,6 +29,8 @@ class Drafts(Case):
         diff = asyncio.run(AsyncDraft("bob").diff())
         self.assertEqual([(change.path, change.status) for change in diff.changes], [("a", "modified")])
         self.assertIn(b"-host\n+bob\n", diff.patch)
+        with self.assertRaisesRegex(InvalidRequestError, "expect is empty"):
+            bob.apply(expect="")
         self.assertEqual(file.read_text(), "host\n")
         self.assertEqual(bob.apply(expect=diff.state).applied, ["a"])
         refused = alice.apply()

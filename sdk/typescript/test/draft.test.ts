@@ -32,6 +32,7 @@ test("a draft is reviewed, forked, rolled back, applied and discarded", async (t
     [["a", "modified"]],
   );
   assert.match(patch.toString(), /-host\n\+bob\n/);
+  await assert.rejects(bob.apply({ expect: "" }), /expect is empty/);
   assert.equal(readFileSync("a", "utf8"), "host\n");
   assert.deepEqual((await bob.apply({ expect: state })).applied, ["a"]);
   const refused = await alice.apply();
