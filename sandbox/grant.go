@@ -68,10 +68,14 @@ func (s *Sandbox) Revoke(hosts ...string) error {
 }
 
 // SetHosts replaces the sandbox's rules for hosts and requests, its Hosts, Resolver
-// and UpstreamProxy, and resets the connections that those no longer allow. It reads only
+// and UpstreamProxy, and resets the connections that those no longer allow. It takes
 // Allow, Deny, DenyReasons, DenyResolved, Requests, DenyRequests and those three fields.
+// Any other field stays as it is: it must be unset, or equal to the sandbox's.
 func (s *Sandbox) SetHosts(network profiles.Network) error {
 	return s.change(func() error {
+		if err := s.now().CheckFixedKeys(network); err != nil {
+			return err
+		}
 		hosts := strings.Join(values(network.Allow), " ")
 		return s.setHosts(network, event.Event{Target: hosts, Allowed: true, Rule: "the host rules were replaced"})
 	})

@@ -37,6 +37,7 @@ func (p *Policy) WithHosts(network profiles.Network) (*Policy, error) {
 func (p *Policy) WithPublished(port profiles.Publication) (*Policy, error) {
 	next := *p
 	next.network.Publish = append(slices.Clip(p.network.Publish), port)
+	next.publishedLater++
 	return next.WithHosts(p.network)
 }
 

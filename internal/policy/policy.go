@@ -75,6 +75,8 @@ type Policy struct {
 	expander expander
 	network  profiles.Network
 	secrets  secrets.Sources
+	// publishedLater counts the last entries of network.Publish, which WithPublished added.
+	publishedLater int
 }
 
 // Scratch names the folder that a run has on a backend without mounts.
