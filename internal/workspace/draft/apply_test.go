@@ -42,6 +42,21 @@ func TestADenialCoversEverySpellingWithALigature(t *testing.T) {
 	}
 }
 
+func TestADenialCoversComposedAndDecomposedAccents(t *testing.T) {
+	for _, denied := range []text{"cl\u00e9", "cle\u0301"} {
+		d := (&Draft{Folder: "/work", rules: rules{
+			Hidden: []text{denied}, Globs: []text{"/work/" + denied + ".*", "/work/??[\u00e9].pem"},
+		}}).denials()
+		for _, name := range []string{"cl\u00e9", "cle\u0301", "CL\u00c9", "CLE\u0301", "cle\u200c\u0301", "cle"} {
+			for _, path := range []string{name, name + ".key", "a" + name[1:] + ".pem"} {
+				if got := d.covers(path, false); got != (name != "cle") {
+					t.Errorf("with %+q denied, %+q is denied: %v", denied, path, got)
+				}
+			}
+		}
+	}
+}
+
 func TestHardLinksCannotMultiplyADraftBeyondItsLimit(t *testing.T) {
 	f := newFixture(t, "true")
 	use, err := Take(Request{Store: f.store, Name: "agent", Folder: f.host, Kind: Copy, Limit: 1 << 20})

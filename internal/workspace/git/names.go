@@ -3,6 +3,8 @@ package git
 import (
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // The protected names of git's. Each also covers the same name in submodules and worktrees.
@@ -28,19 +30,20 @@ func IsObeyed(relative string) bool {
 	return false
 }
 
-// Fold maps together the names that some file system takes for the same: macOS ignores case and
-// ligatures, and HFS+ also some invisible characters.
+// Fold maps together the names that some file system takes for the same: macOS ignores case, ligatures and
+// whether an accent is a character of its own, and HFS+ also some invisible characters. The result is composed, so that
+// an accented letter is one character to a glob.
 func Fold(path string) string {
 	var folded strings.Builder
 	folded.Grow(len(path))
-	for _, r := range path {
+	for _, r := range norm.NFD.String(path) {
 		if letters := spelledOut(r); letters != "" {
 			folded.WriteString(letters)
 		} else if !unicode.Is(unicode.Cf, r) {
 			folded.WriteRune(unicode.ToLower(unicode.ToUpper(r)))
 		}
 	}
-	return folded.String()
+	return norm.NFC.String(folded.String())
 }
 
 // spelledOut knows every character that Unicode's case folding turns into several ASCII letters.
