@@ -348,6 +348,25 @@ print(os.read(watcher, 999)[16:19])`
 	w.run(nil, python, "-c", script, ".", inner).want(0, "watching\nwatching\nb'new'\n")
 }
 
+func TestAWatchGoesToTheInstanceThatTookADescriptorsNumber(t *testing.T) {
+	w := newWorld(t)
+	const script = `
+import ctypes, os, sys
+libc = ctypes.CDLL(None)
+old, new = libc.inotify_init(), libc.inotify_init()
+kept = os.dup(old)
+for i in range(int(sys.argv[1])):
+    os.makedirs(str(i), exist_ok=True)
+    libc.inotify_add_watch(old, str(i).encode(), 0x100)
+os.dup2(new, old)
+print(libc.inotify_add_watch(old, b".", 0x100))`
+	// Each instance numbers its watches from 1.
+	w.run(nil, program(t, "python3"), "-c", script, "1").want(0, "1\n")
+	if _, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(os.Getpid()), uintptr(os.Getpid()), 0, 1, 1, 0); errno == 0 {
+		w.run(nil, program(t, "python3"), "-c", script, "250").want(0, "1\n")
+	}
+}
+
 func TestAProcessCanRescheduleItselfByItsID(t *testing.T) {
 	w := newWorld(t)
 	python := program(t, "python3")

@@ -21,7 +21,7 @@ type watchers struct {
 	mutex    sync.Mutex
 	copies   map[int64]int
 	lastMark int64
-	// marks spares reading /proc for each watch, where the text grows with the number of watches.
+	// marks spares reading /proc for each watch, where the text has grown long with the number of watches.
 	marks  map[threadFD]int64
 	closed bool
 }
@@ -29,6 +29,9 @@ type watchers struct {
 type threadFD struct{ thread, fd int }
 
 const inotifyName = "anon_inode:inotify"
+
+// longInfo is the length of what /proc says about an instance with a hundred watches or so.
+const longInfo = 16 << 10
 
 func (b *Broker) newWatcher(c *notify.Call, flags int) error {
 	w := &b.watchers
@@ -62,7 +65,7 @@ func (w *watchers) sweep(holders *holders) {
 	for pass := 0; pass < passes && len(missing) > 0; pass++ {
 		for entry, name := range holders.descriptors() {
 			if name == inotifyName {
-				delete(missing, markOf(entry))
+				delete(missing, markIn(infoOfEntry(entry)))
 			}
 		}
 	}
@@ -72,9 +75,14 @@ func (w *watchers) sweep(holders *holders) {
 	}
 }
 
-// markOf returns the mark of the instance behind a descriptor's entry in /proc, or 0.
-func markOf(entry string) int64 {
-	_, rest, _ := strings.Cut(infoAbout(strings.Replace(entry, "/fd/", "/fdinfo/", 1)), "\nlock:")
+// infoOfEntry returns what /proc says about the descriptor that has an entry there.
+func infoOfEntry(entry string) string {
+	return infoAbout(strings.Replace(entry, "/fd/", "/fdinfo/", 1))
+}
+
+// markIn returns the mark of the instance that a text of infoOfEntry is about, or 0.
+func markIn(info string) int64 {
+	_, rest, _ := strings.Cut(info, "\nlock:")
 	lock, _, _ := strings.Cut(rest, "\n")
 	mark, _ := strconv.ParseInt(lock[strings.LastIndexByte(lock, ' ')+1:], 10, 64)
 	return mark
@@ -91,17 +99,32 @@ func (w *watchers) copyOf(c *notify.Call) (int, error) {
 		return -1, unix.EINVAL
 	}
 	key := threadFD{c.Thread(), c.Int(0)}
-	if w.marks[key] == 0 {
-		if len(w.marks) >= maxBound {
-			clear(w.marks)
-		}
-		w.marks[key] = markOf(entry)
+	if fd, isKnown := w.copies[w.marks[key]]; isKnown && !key.differsFrom(fd) {
+		return fd, nil
 	}
-	fd, isKnown := w.copies[w.marks[key]]
+	delete(w.marks, key)
+	info := infoOfEntry(entry)
+	mark := markIn(info)
+	fd, isKnown := w.copies[mark]
 	if !isKnown {
 		return -1, unix.EINVAL
 	}
+	if len(info) > longInfo {
+		if len(w.marks) >= maxBound {
+			clear(w.marks)
+		}
+		w.marks[key] = mark
+	}
 	return fd, nil
+}
+
+// differsFrom reports whether the kernel says that the descriptor is another open file than one of the broker's, as
+// it is after a dup2. Docker refuses the question, which is why a mark is remembered only where that saves much.
+func (t threadFD) differsFrom(own int) bool {
+	const kcmpFile = 0
+	order, _, errno := unix.Syscall6(unix.SYS_KCMP,
+		uintptr(os.Getpid()), uintptr(t.thread), kcmpFile, uintptr(own), uintptr(t.fd), 0)
+	return errno == 0 && order != 0
 }
 
 func (b *Broker) addWatch(c *notify.Call) error {
