@@ -19,6 +19,11 @@ var protectedNames = []string{
 	".envrc", ".gitconfig", ".ripgreprc", ".mcp.json", ".vscode", ".idea", ".zed", ".cursor", ".codex", ".gemini",
 	".claude/settings.json", ".claude/settings.local.json",
 	".claude/commands", ".claude/agents", ".claude/hooks", ".claude/skills",
+	// Not all of .opencode, since opencode stops if it cannot make its .gitignore there. It reads both spellings.
+	"opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc",
+	".opencode/plugin", ".opencode/plugins", ".opencode/tool", ".opencode/tools",
+	".opencode/command", ".opencode/commands", ".opencode/agent", ".opencode/agents",
+	".opencode/skill", ".opencode/skills", ".opencode/mode", ".opencode/modes",
 }
 
 // Protected is a path that the command should not make or change.

@@ -61,10 +61,10 @@ func TestProtectedNamesAreReadOnly(t *testing.T) {
 		git -c protocol.file.allow=always submodule -q add ../lib deps/lib`)
 	names := []string{
 		".envrc", ".mcp.json", ".vscode/tasks.json", ".claude/settings.json", ".git/hooks/pre-commit",
-		"tools/hooks/pre-commit",
+		"tools/hooks/pre-commit", "opencode.json", ".opencode/plugins/a.js",
 		".git/modules/deps/lib/hooks/pre-commit", ".git/config", ".git/modules/deps/lib/config", "deps/lib/.git",
 	}
-	for _, name := range names[:7] {
+	for _, name := range names[:9] {
 		w.file(name, "")
 	}
 	attempts := func(outcome string, names ...string) (s steps) {
@@ -93,8 +93,8 @@ func TestProtectedNamesAreReadOnly(t *testing.T) {
 	strict := w.profile("filesystem: {write: [.], protect_depth: 1}")
 	w.probes(strict, append(attempts(readOnly, names...), "rename .git moved", mounts.or("EBUSY", refused),
 		"rename tools moved", mounts.or("EBUSY", refused)))
-	w.probes(w.profile("filesystem: {write: [.], unprotect: [.git, .envrc, .mcp.json, .vscode/, .claude]}"),
-		attempts("ok", names...))
+	w.probes(w.profile("filesystem: {write: [.], unprotect: [%s]}",
+		".git, .envrc, .mcp.json, .vscode/, .claude, opencode.json, .opencode"), attempts("ok", names...))
 	w.refuses(w.profile("filesystem: {write: [.], unprotect: [.vscod]}"), "agent.yaml:1", `did you mean ".vscode"`)
 }
 

@@ -73,7 +73,10 @@ func (t *translation) finishOpen() error {
 		files.Write = append(files.Write, rule(implicit, "~/.claude/debug", asInSrt))
 	}
 	// Agents that run under srt keep their state in these, and its settings have no key to unprotect a name.
-	agentState := []string{".claude/settings.json", ".claude/settings.local.json", ".codex", ".cursor", ".gemini"}
+	agentState := []string{
+		".claude/settings.json", ".claude/settings.local.json", ".codex", ".cursor", ".gemini",
+		".opencode", "opencode.json", "opencode.jsonc",
+	}
 	for _, name := range agentState {
 		files.Unprotect = append(files.Unprotect, profiles.Text{Value: name, Origin: asInSrt})
 	}
