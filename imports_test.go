@@ -17,7 +17,7 @@ type layer struct{ packages, uses string }
 // Data flows from profile to policy to plan to backend, and no import may point against it.
 // docs/architecture.md has the same layers.
 var layers = map[string]layer{
-	"helpers": {packages: "caller fsutil gvisor textutil jsontree event netns seccomp workspace/git supervisor/tty " +
+	"helpers": {packages: "caller fanout fsutil gvisor textutil jsontree event netns seccomp workspace/git supervisor/tty " +
 		"linux/forkexec linux/hostcheck linux/landlock linux/startlimit"},
 	"profile":  {"profiles", ""},
 	"rules":    {"mount filter", "profile rules"},

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/carrel-sandbox/carrel/internal/fanout"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 )
 
@@ -79,23 +79,16 @@ func stopMatching(ctx context.Context, labels map[string]string, grace time.Dura
 	agents = slices.DeleteFunc(agents, func(a control.Agent) bool { return !hasLabels(a, labels) })
 
 	const atOnce = 256
-	slots := make(chan struct{}, atOnce)
 	results := make([]error, len(agents))
-	var stopping sync.WaitGroup
-	for i, agent := range agents {
-		slots <- struct{}{}
-		stopping.Go(func() {
-			defer func() { <-slots }()
-			line, err := control.Address{Name: agent.Name, Run: agent.Run}.Open()
-			if err == nil {
-				err = stopRun(ctx, line, grace)
-			}
-			if !errors.Is(err, control.ErrGone) {
-				results[i] = err
-			}
-		})
-	}
-	stopping.Wait()
+	fanout.Each(agents, atOnce, func(i int, agent control.Agent) {
+		line, err := control.Address{Name: agent.Name, Run: agent.Run}.Open()
+		if err == nil {
+			err = stopRun(ctx, line, grace)
+		}
+		if !errors.Is(err, control.ErrGone) {
+			results[i] = err
+		}
+	})
 	return errors.Join(append(failures, results...)...)
 }
 

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
+
+	"github.com/carrel-sandbox/carrel/internal/fanout"
 )
 
 // Running returns the addresses of this user's runs, by name. Some may be gone by now.
@@ -33,18 +34,11 @@ func List(ctx context.Context) ([]Agent, error) {
 // askEach calls ask with the index of each run, for many at once, and gives each three seconds.
 func askEach(ctx context.Context, runs []Address, ask func(ctx context.Context, i int)) {
 	const atOnce, wait = 64, 3 * time.Second
-	var asking sync.WaitGroup
-	slots := make(chan struct{}, atOnce)
-	for i := range runs {
-		slots <- struct{}{}
-		asking.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, wait)
-			defer cancel()
-			ask(ctx, i)
-			<-slots
-		})
-	}
-	asking.Wait()
+	fanout.Each(runs, atOnce, func(i int, _ Address) {
+		ctx, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		ask(ctx, i)
+	})
 }
 
 func (a Address) describe(ctx context.Context) (Agent, error) {

@@ -6,11 +6,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/carrel-sandbox/carrel/internal/workspace/draft/tree"
 	"github.com/carrel-sandbox/carrel/mount"
 )
 
@@ -109,21 +109,11 @@ func (f Folder) relocate(step mount.Step) string {
 // Remove deletes the folder, even where the command made parts of it read-only,
 // as Go does with its module cache.
 func (f Folder) Remove() error {
+	// RemoveAll goes on after an error, so as little as possible stays if some part cannot be deleted at all.
 	if os.RemoveAll(string(f)) == nil {
 		return nil
 	}
-	root, err := os.OpenRoot(string(f))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700) // RemoveAll reports what stays
-		}
-		return nil
-	})
-	return os.RemoveAll(string(f))
+	return tree.Remove(string(f))
 }
 
 // Remover is the name under which carrel, given a Folder, only removes it. An

@@ -4,9 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"sync"
 	"time"
 
+	"github.com/carrel-sandbox/carrel/internal/fanout"
 	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 )
@@ -28,18 +28,11 @@ func (r *Roster) AddRunning(ctx context.Context) error {
 	runs, err := control.Running()
 	footprints := make([]footprint.Footprint, len(runs))
 	failures := make([]error, len(runs))
-	var asking sync.WaitGroup
-	slots := make(chan struct{}, atOnce)
-	for i, run := range runs {
-		slots <- struct{}{}
-		asking.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, wait)
-			defer cancel()
-			footprints[i], failures[i] = FootprintOf(ctx, run)
-			<-slots
-		})
-	}
-	asking.Wait()
+	fanout.Each(runs, atOnce, func(i int, run control.Address) {
+		ctx, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		footprints[i], failures[i] = FootprintOf(ctx, run)
+	})
 	for i, run := range runs {
 		if failures[i] == nil {
 			r.Agents = append(r.Agents, footprints[i])
