@@ -51,7 +51,7 @@ func (r *resolver) deny(path string, found facts, effect Effect, rule *Rule) {
 // other hard links. Each is refused, watched or warned of.
 func (r *resolver) checkDenials(matches []match) error {
 	for _, m := range matches {
-		if !m.rule.Effect.denies() || m.rule.Origin.Key == StoreKey {
+		if !m.rule.Effect.denies() || m.rule.Origin.Key == StoreKey || m.rule.Origin.Key == WarningsKey {
 			continue
 		}
 		around := r.accessAt(parent(m.path))

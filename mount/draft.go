@@ -15,6 +15,9 @@ import (
 type DraftRequest struct {
 	// Stores are absolute, and hidden from the command whether or not it has a draft. Its own are in the first.
 	Stores []string
+	// Warnings are the folders beside the stores that keep the warnings of started sandboxes. They are hidden too,
+	// unless a grant names one.
+	Warnings []string
 	// Path returns where the draft of a canonical folder is kept, in a canonical store.
 	Path func(store, folder string) string
 	// Workdir, if on, turns the write grant that holds the working directory into a draft.
@@ -23,6 +26,9 @@ type DraftRequest struct {
 
 // StoreKey is the key in the origin of the rules that hide the stores.
 const StoreKey = "carrel's drafts"
+
+// WarningsKey is the key in the origin of the rules that hide DraftRequest.Warnings.
+const WarningsKey = "carrel's warnings"
 
 // Draft is what a plan needs of one draft.
 type Draft struct {
@@ -38,6 +44,10 @@ type Draft struct {
 
 func (d DraftRequest) storeRules() []Rule {
 	var rules []Rule
+	for _, folder := range d.Warnings {
+		origin := profiles.Origin{Key: WarningsKey}
+		rules = append(rules, Rule{Effect: DenyRead, Path: folder, Presence: Optional, Yields: true, Origin: origin})
+	}
 	for _, store := range d.Stores {
 		origin := profiles.Origin{Key: StoreKey}
 		rules = append(rules, Rule{Effect: DenyRead, Path: store, Presence: Optional, Final: true, Origin: origin})

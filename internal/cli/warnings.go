@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/event"
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
+	"github.com/carrel-sandbox/carrel/internal/policy"
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 	"github.com/carrel-sandbox/carrel/sandbox"
 )
@@ -24,15 +25,13 @@ type warningsFile struct {
 	path  string
 }
 
-// warningsPath is beside the store of drafts. A sandbox may have been granted it, so the file is opened without
-// following links, and its text is escaped when it is shown.
+// warningsPath may be within a sandbox's reach, by a grant of its folder or under landlock. So the file is opened
+// without following links, and its text is escaped when it is shown.
 func warningsPath(agent, run string) string {
-	state := os.Getenv("XDG_STATE_HOME")
-	if !filepath.IsAbs(state) {
-		home, _ := os.UserHomeDir()
-		state = filepath.Join(cmp.Or(home, os.TempDir()), ".local/state")
-	}
-	return filepath.Join(canonicalSoFar(state), "carrel/warnings", agent+"-"+run+".txt")
+	folder := policy.WarningsFolder(caller.Self())
+	// Links are followed only down to XDG_STATE_HOME, which is the user's to place.
+	state := filepath.Dir(filepath.Dir(folder))
+	return filepath.Join(canonicalSoFar(state), strings.TrimPrefix(folder, state), agent+"-"+run+".txt")
 }
 
 // canonicalSoFar resolves the part of a path that exists.

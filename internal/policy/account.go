@@ -34,11 +34,24 @@ func accountOf(who Caller) account {
 	if found, err := user.LookupGroupId(strconv.Itoa(a.gid)); err == nil {
 		a.group = found.Name
 	}
-	a.home = filepath.Clean(a.home)
-	if !filepath.IsAbs(a.home) || a.home == "/" || strings.HasPrefix(a.home, "/dev/null") {
-		a.home = spareHome
-	}
+	a.home = usableHome(a.home)
 	return a
+}
+
+// homeOf is the home of accountOf, but looks the account up only if HOME does not say.
+func homeOf(who Caller) string {
+	if home := who.Getenv("HOME"); home != "" {
+		return usableHome(home)
+	}
+	return accountOf(who).home
+}
+
+func usableHome(home string) string {
+	home = filepath.Clean(home)
+	if !filepath.IsAbs(home) || home == "/" || strings.HasPrefix(home, "/dev/null") {
+		return spareHome
+	}
+	return home
 }
 
 // etcFiles tell programs who and where they are, and nothing about the host.

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,8 +14,13 @@ import (
 
 // DraftStore returns where a caller's drafts are kept.
 func DraftStore(who Caller) draft.Store {
-	return draft.StoreOf(who.Getenv("XDG_STATE_HOME"), accountOf(who).home)
+	return draft.StoreOf(who.Getenv("XDG_STATE_HOME"), homeOf(who))
 }
+
+// WarningsFolder returns where the warnings of a caller's started sandboxes are kept.
+func WarningsFolder(who Caller) string { return warningsBeside(DraftStore(who)) }
+
+func warningsBeside(store draft.Store) string { return filepath.Dir(string(store)) + "/warnings" }
 
 func (r *resolver) draftRequest() mount.DraftRequest {
 	// Other runs of this user may lack XDG_STATE_HOME, so the usual store is hidden too.
@@ -22,9 +28,10 @@ func (r *resolver) draftRequest() mount.DraftRequest {
 	own := draft.StoreOf(r.caller.Getenv("XDG_STATE_HOME"), r.user.home)
 	name := r.policy.Name
 	return mount.DraftRequest{
-		Stores:  slices.Compact([]string{string(own), string(usual)}),
-		Path:    func(store, folder string) string { return draft.Store(store).Path(name, folder) },
-		Workdir: r.profile.Filesystem.DraftWorkdir,
+		Stores:   slices.Compact([]string{string(own), string(usual)}),
+		Warnings: slices.Compact([]string{warningsBeside(own), warningsBeside(usual)}),
+		Path:     func(store, folder string) string { return draft.Store(store).Path(name, folder) },
+		Workdir:  r.profile.Filesystem.DraftWorkdir,
 	}
 }
 
@@ -59,6 +66,11 @@ func (p *Policy) WithDraftCopies() *Policy {
 		folders[i] = next.InCopy(folder)
 	}
 	next.Path = strings.Join(folders, ":")
+	// The PATH of env.set replaces Path in the command's environment.
+	if p.variables.Set["PATH"] != "" {
+		next.variables.Set = maps.Clone(p.variables.Set)
+		next.variables.Set["PATH"] = next.Path
+	}
 	return &next
 }
 

@@ -328,6 +328,8 @@ var walls = []wall{
 
 	{"draft: the store is hidden", "native", "TestNoSandboxCanReadAnothersDraft",
 		"mount/draft.go", "range d.Stores {", "range d.Stores[:0] {"},
+	{"warnings: the folder is hidden", "native", "TestNoSandboxCanReadOrForgeAnothersWarnings",
+		"mount/draft.go", "range d.Warnings {", "range d.Warnings[:0] {"},
 	{"draft: the store is made to be hidden", "native", firstDraft, "sandbox/draftstore.go", "!b.Can.Mount", "true"},
 	{"draft: none is made within reach", "landlock", firstDraft,
 		"internal/workspace/draft/reach.go", "isMarked(folder, s)", "false"},

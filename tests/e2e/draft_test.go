@@ -376,6 +376,13 @@ func TestALaterGrantAboveTheDraftsHidesThemBeforeThereAreAny(t *testing.T) {
 	s.exec("-c", "cd ~/.local; cat notes state/carrel/drafts/*/*/current/files/work").want(1, "granted\n")
 }
 
+func TestAPathFromTheProfileLeadsIntoTheDraft(t *testing.T) {
+	w := newWorld(t)
+	w.sh("mkdir bin")
+	d := w.draft(w.profile("filesystem: {write: [.]}\nenv: {set: {PATH: %q}}", w.path("bin")+":/usr/bin:/bin")...)
+	d.sh(`printf '#!/bin/sh\necho drafted' >bin/tool; chmod +x bin/tool; test "$(tool)" = drafted`)
+}
+
 func TestAWriteGrantInADraftIsPartOfIt(t *testing.T) {
 	w := newWorld(t)
 	w.sh("mkdir out; echo old >file")

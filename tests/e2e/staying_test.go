@@ -185,6 +185,30 @@ func TestAStartedSandboxOutlivesItsLauncher(t *testing.T) {
 	s.exec("true").want(125, "").says("no agent named")
 }
 
+func TestNoSandboxCanReadOrForgeAnothersWarnings(t *testing.T) {
+	w := newWorld(t)
+	folder := w.home + "/.local/state/carrel/warnings"
+	read, write := []string{"--read", w.home}, []string{"--write", w.home}
+	w.run(write, "true").succeeds()
+	if mounts.present() {
+		w.probesOutside(steps{"stat " + folder, "ok"}) // made, so that it is hidden from the start
+	}
+
+	file := w.file("../home/.local/state/carrel/warnings/other-1.txt", "theirs\n")
+	const pry = `cat "$0"; echo forged >>"$0"; true`
+	w.run(read, "sh", "-c", pry, file).want(0, "")
+	w.run(append(read, "--read", folder), "cat", file).want(0, "theirs\n")
+	if mounts.present() {
+		w.run(write, "sh", "-c", pry, file).want(0, "")
+	} else {
+		w.run(write, "true").succeeds().says("cannot hide " + folder)
+	}
+	w.run([]string{"--write", folder}, "sh", "-c", pry, file).want(0, "theirs\n")
+	if got := w.contents(file); got != "theirs\nforged\n" {
+		t.Errorf("the file has %q", got)
+	}
+}
+
 func TestStartRefusesAsRunDoesAndCreatesItsWorkdir(t *testing.T) {
 	w := newWorld(t)
 	w.finish(w.startCommand("x", []string{"--read", "missing"})).want(125, "").says("missing does not exist")

@@ -96,7 +96,7 @@ func holesIn(plan *mount.Plan) ([]hole, error) {
 			writable = append(writable, step.Path)
 		case step.CreateIn != "" || step.Op == mount.Generated:
 		case guard >= 0 && plan.Guards[guard].Protected: // only reported
-		case step.Origin.Key == mount.StoreKey && !beneathWrite:
+		case (step.Origin.Key == mount.StoreKey || step.Origin.Key == mount.WarningsKey) && !beneathWrite:
 			holes = append(holes, hole{step.Path, true})
 		case guard >= 0:
 			return nil, step.Origin.Errorf("the landlock backend cannot deny %s beneath a grant; "+
