@@ -8,8 +8,6 @@ import (
 	"net/netip"
 	"syscall"
 
-	"github.com/miekg/dns"
-
 	"github.com/carrel-sandbox/carrel/filter/internal/addressbook"
 	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 	"github.com/carrel-sandbox/carrel/netns"
@@ -191,7 +189,7 @@ func (g *Gateway) serveDirect(client *stream.Stream) {
 func (g *Gateway) serveDNSPackets(socket net.PacketConn) {
 	g.closeAtEnd(socket)
 	g.workers.Go(func() {
-		packet := make([]byte, dns.DefaultMsgSize)
+		packet := make([]byte, maxDNSPacket)
 		for {
 			n, from, err := socket.ReadFrom(packet)
 			if errors.Is(err, net.ErrClosed) {

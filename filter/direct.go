@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/miekg/dns"
-
 	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 	"github.com/carrel-sandbox/carrel/filter/internal/stream"
 )
@@ -69,7 +67,7 @@ func (g *Gateway) handlerFor(to netip.AddrPort) handler {
 func (g *Gateway) ServeDNS(socket *net.UnixConn, done func()) {
 	started := g.startClient(socket, func(*stream.Stream) {
 		defer done()
-		packet := make([]byte, dns.DefaultMsgSize)
+		packet := make([]byte, maxDNSPacket)
 		for {
 			n, err := socket.Read(packet)
 			if err != nil {

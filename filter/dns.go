@@ -5,8 +5,9 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"unicode"
 
-	"github.com/miekg/dns"
+	dns "golang.org/x/net/dns/dnsmessage"
 
 	"github.com/carrel-sandbox/carrel/filter/internal/endpoint"
 	"github.com/carrel-sandbox/carrel/filter/internal/stream"
@@ -16,22 +17,37 @@ const (
 	dnsPort = 53
 	// answerTTL is short, because an address is forgotten once many newer are in use.
 	answerTTL = 30
+	// maxDNSPacket is the largest size that clients offer by EDNS.
+	maxDNSPacket = 4096
+
+	standardQuery dns.OpCode = 0
 )
 
 // AnswerDNS replies to one query from the rules alone, or returns nil if the packet is no query.
 // Nothing is forwarded, since a query for SECRET.attacker.example would itself carry data out.
 func (g *Gateway) AnswerDNS(packet []byte) []byte {
-	var query, reply dns.Msg
-	if err := query.Unpack(packet); err != nil || query.Response {
+	var parser dns.Parser
+	query, err := parser.Start(packet)
+	if err != nil || query.Response {
 		return nil
 	}
-	reply.SetReply(&query)
-	reply.RecursionAvailable = true
-	reply.Compress = true
-	if query.Opcode != dns.OpcodeQuery || len(query.Question) != 1 {
-		reply.Rcode = dns.RcodeNotImplemented
-	} else {
-		reply.Answer, reply.Rcode = g.recordsFor(query.Question[0])
+	reply := dns.Message{Header: dns.Header{
+		ID: query.ID, OpCode: query.OpCode, Response: true, RecursionAvailable: true,
+		RecursionDesired: query.RecursionDesired, CheckingDisabled: query.CheckingDisabled,
+	}}
+	// Nothing after the questions is parsed.
+	questions, err := parser.AllQuestions()
+	switch {
+	case err != nil:
+		// This includes a label with a dot in it, which could pass for two labels of an allowed name.
+		g.record(invalidName(DNS, "a malformed query"))
+		reply.RCode = dns.RCodeFormatError
+	case query.OpCode != standardQuery || len(questions) != 1:
+		reply.Questions = questions[:min(1, len(questions))]
+		reply.RCode = dns.RCodeNotImplemented
+	default:
+		reply.Questions = questions
+		reply.Answers, reply.RCode = g.recordsFor(questions[0])
 	}
 	packed, err := reply.Pack()
 	if err != nil {
@@ -41,34 +57,37 @@ func (g *Gateway) AnswerDNS(packet []byte) []byte {
 }
 
 // recordsFor refuses with NXDOMAIN, the one answer that no client retries.
-func (g *Gateway) recordsFor(question dns.Question) (records []dns.RR, rcode int) {
-	name, err := endpoint.CanonicalName(question.Name)
-	if err != nil {
-		g.record(invalidName(DNS, question.Name))
-		return nil, dns.RcodeNameError
+func (g *Gateway) recordsFor(question dns.Question) ([]dns.Resource, dns.RCode) {
+	asked := question.Name.String()
+	name, err := endpoint.CanonicalName(asked)
+	// In DNS an international name is Punycode already.
+	isASCII := !strings.ContainsFunc(asked, func(r rune) bool { return r > unicode.MaxASCII })
+	if err != nil || !isASCII {
+		g.record(invalidName(DNS, asked))
+		return nil, dns.RCodeNameError
 	}
 	// Programs ask for the names of addresses all the time, and mean nothing by it.
 	isReverse := strings.HasSuffix(name, ".in-addr.arpa") || strings.HasSuffix(name, ".ip6.arpa")
-	if question.Qtype == dns.TypePTR && isReverse {
-		return nil, dns.RcodeNameError
+	if question.Type == dns.TypePTR && isReverse {
+		return nil, dns.RCodeNameError
 	}
 	rules := g.rules()
 	if name != endpoint.Localhost {
 		decision := rules.decideByName(DNS, endpoint.Named(name).WithPort(0))
 		g.record(decision)
 		if !decision.Allowed {
-			return nil, dns.RcodeNameError
+			return nil, dns.RCodeNameError
 		}
 	}
-	if question.Qtype != dns.TypeA {
-		return nil, dns.RcodeSuccess
+	if question.Type != dns.TypeA {
+		return nil, dns.RCodeSuccess
 	}
 	addr, err := g.addressInside(name, rules)
 	if err != nil {
-		return nil, dns.RcodeServerFailure
+		return nil, dns.RCodeServerFailure
 	}
-	header := dns.RR_Header{Name: question.Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: answerTTL}
-	return []dns.RR{&dns.A{Hdr: header, A: addr.AsSlice()}}, dns.RcodeSuccess
+	header := dns.ResourceHeader{Name: question.Name, Class: dns.ClassINET, TTL: answerTTL}
+	return []dns.Resource{{Header: header, Body: &dns.AResource{A: addr.As4()}}}, dns.RCodeSuccess
 }
 
 func (g *Gateway) addressInside(name string, rules *Rules) (netip.Addr, error) {
