@@ -17,8 +17,8 @@ type layer struct{ packages, uses string }
 // Data flows from profile to policy to plan to backend, and no import may point against it.
 // docs/architecture.md has the same layers.
 var layers = map[string]layer{
-	"helpers": {packages: "caller fanout fsutil gvisor textutil jsontree event netns seccomp workspace/git supervisor/tty " +
-		"linux/forkexec linux/hostcheck linux/landlock linux/startlimit"},
+	"helpers": {packages: "caller fanout fsutil gvisor startup textutil jsontree event netns seccomp workspace/git " +
+		"supervisor/tty linux/forkexec linux/hostcheck linux/landlock linux/startlimit"},
 	"profile":  {"profiles", ""},
 	"rules":    {"mount filter", "profile rules"},
 	"services": {"workspace supervisor/control supervisor/limits supervisor/usage", "profile rules services"},

@@ -2,6 +2,9 @@
 // hosts that its profile lists.
 package main
 
-import "github.com/carrel-sandbox/carrel/internal/cli"
+import (
+	"github.com/carrel-sandbox/carrel/internal/cli"
+	"github.com/carrel-sandbox/carrel/internal/startup"
+)
 
-func main() { cli.Main() }
+func main() { cli.Main(startup.UseAllProcessors) }

@@ -9,20 +9,33 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/carrel-sandbox/carrel/internal/textutil"
 )
 
-// Main runs the command line, and does not return.
-func Main() {
+// startCommands are those whose time is added to that of an agent's every command. Each is set up without the others.
+var startCommands = map[string]func() *cli.Command{
+	"run": runCommand, "start": startCommand, "exec": execCommand, "srt": srtCommand,
+}
+
+// Main runs the command line, and does not return. It calls useAllProcessors at once, or when a start must be over.
+func Main(useAllProcessors func()) {
 	log.SetOutput(io.Discard) // net/http logs a server's stray bytes, which may hold a secret
+	const longerThanAStart = 50 * time.Millisecond
 	var err error
-	if filepath.Base(os.Args[0]) == "srt" {
+	switch {
+	case filepath.Base(os.Args[0]) == "srt":
+		time.AfterFunc(longerThanAStart, useAllProcessors)
 		err = asSrt(os.Args[1:])
-	} else {
-		err = newApp().Run(os.Args)
+	case len(os.Args) > 1 && startCommands[os.Args[1]] != nil:
+		time.AfterFunc(longerThanAStart, useAllProcessors)
+		err = newApp(startCommands[os.Args[1]]()).Run(os.Args)
+	default:
+		useAllProcessors()
+		err = newApp(commandsByTask()...).Run(os.Args)
 	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
@@ -38,12 +51,12 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-func newApp() *cli.App {
+func newApp(commands ...*cli.Command) *cli.App {
 	app := &cli.App{
 		Name:                  "carrel",
 		Usage:                 "run a command that sees only the listed paths and reaches only the listed hosts",
 		Version:               version(),
-		Commands:              commandsByTask(),
+		Commands:              commands,
 		CustomAppHelpTemplate: helpTemplate,
 		Action:                unknownCommand,
 		OnUsageError:          usageError,

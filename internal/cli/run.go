@@ -23,12 +23,12 @@ type sandboxFlags struct {
 func (f *sandboxFlags) flags() []cli.Flag {
 	return append(f.profileFlags.flags(),
 		&cli.StringFlag{Name: "backend", Usage: "build the sandbox with `BACKEND`: auto, native, bwrap, landlock or seatbelt"},
-		&cli.BoolFlag{Name: "weak", Usage: "accept a weak backend's losses", DisableDefaultText: true},
+		boolFlag("weak", "accept a weak backend's losses"),
 		&cli.StringFlag{Name: "log", Usage: "append every decision to `FILE`, or to /dev/fd/N"},
 		&cli.GenericFlag{Name: "label", Value: &f.labels, Usage: "label the agent `KEY=VALUE`, for ps and stop (repeatable)"},
-		&cli.BoolFlag{Name: "trace", Usage: "add refused files to the log, and to the hint after a failure", DisableDefaultText: true},
-		&cli.BoolFlag{Name: "quiet", Usage: "say nothing but errors", DisableDefaultText: true},
-		&cli.BoolFlag{Name: "dry-run", Usage: "print the sandbox and run nothing", DisableDefaultText: true},
+		boolFlag("trace", "add refused files to the log, and to the hint after a failure"),
+		boolFlag("quiet", "say nothing but errors"),
+		boolFlag("dry-run", "print the sandbox and run nothing"),
 	)
 }
 
@@ -133,8 +133,11 @@ func letGoOfFiles(cmd *sandbox.Cmd) {
 	for _, file := range cmd.ExtraFiles {
 		file.Close()
 	}
-	if null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
-		_, _ = unix.Dup2(null, 0), unix.Dup2(null, 1)
-		unix.Close(null)
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
 	}
+	_ = unix.Dup2(null, unix.Stdin)
+	_ = unix.Dup2(null, unix.Stdout)
+	unix.Close(null)
 }
