@@ -76,11 +76,12 @@ calls that are indented beneath it are then left out. Each list ends by closing 
 
 Before the lists, in internal/linux/forkexec/child/fork_linux.go:
 
+  madvise(DONTFORK): the supervisor's heap, if the supervisor is carrel's own program
   block all signals
   clone(NEWUSER|NEWPID)
   close_range: all but the two sockets to the supervisor
   munmap: the supervisor's arguments and environment
-  madvise(DONTNEED): the supervisor's memory
+  madvise(DONTNEED): what is left of the supervisor's memory
 `
 
 func TestThePlainStartIsAsListed(t *testing.T) {

@@ -25,6 +25,7 @@ const (
 	memory       = "internal/supervisor/limits/memory_linux.go"
 	inner        = "TestWallsHoldAgainstInnerNamespaces"
 	inRAM        = "TestLimitOnMemoryCountsEveryFolderThatIsKeptInIt"
+	forkMemory   = "internal/linux/forkexec/child/memory_linux.go"
 	decide       = "filter/decide.go"
 	fileCalls    = "internal/linux/files_linux.go"
 	plantedLink  = "TestAPlantedLinkLeadsCpNowhereNew"
@@ -93,7 +94,9 @@ var walls = []wall{
 		"internal/linux/landlock_linux.go", "landlock.ReadFile|", "landlock.ReadFile|landlock.WriteFile|"},
 	{"init is non-dumpable", "native", "TestInitShowsNothing",
 		privileges, "sys.Int(unix.PR_SET_DUMPABLE), sys.Int(0)", "sys.Int(unix.PR_SET_DUMPABLE), sys.Int(1)"},
-	{"init's arguments are hidden", "native", "TestInitShowsNothing", fork, "unix.SYS_MUNMAP", nothing},
+	{"init's arguments are hidden", "native", "TestInitShowsNothing", forkMemory, "unix.SYS_MUNMAP", nothing},
+	{"init is not given the heap", "native", "TestInitIsNotGivenTheSupervisorsHeap",
+		forkMemory, "unix.MADV_DONTFORK", "unix.MADV_NORMAL"},
 	{"a session of its own", "native", "TestABackgroundSandboxGetsNoKeys",
 		"internal/linux/session_linux.go", "unix.SYS_SETSID", nothing},
 	{"other descriptors are closed", "native", "TestOnlyListedDescriptorsCross",

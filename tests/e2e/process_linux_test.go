@@ -119,6 +119,13 @@ func TestInitShowsNothing(t *testing.T) {
 	w.run(nil, "-c", "kill -KILL 1; kill -STOP 1; kill -TERM 1; kill -SEGV 1; echo alive").want(0, "alive\n")
 }
 
+func TestInitIsNotGivenTheSupervisorsHeap(t *testing.T) {
+	w := newWorld(t)
+	w.needs(feature{"a forked init in a /proc of its own", []string{"native-weak", "landlock", "bwrap"}})
+	// Go reserves its heap 64 MiB at a time, and the whole program is smaller than that.
+	w.run(nil, "-c", `set -- $(grep VmSize /proc/1/status); echo $(($2 < 65536))`).want(0, "1\n")
+}
+
 func TestAFileCannotBeReopenedForMore(t *testing.T) {
 	w := newWorld(t)
 	w.needs(mounts)

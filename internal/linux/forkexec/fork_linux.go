@@ -25,7 +25,7 @@ func Fork(options child.Options, events int) (int, *Conn, error) {
 	}
 	var pid int
 	var errno syscall.Errno
-	if isLarge() && canExecuteSelf() {
+	if !child.OmitMemory && isLarge() && canExecuteSelf() {
 		pid, errno, err = forkFromHelper(options, socket, requests, events)
 	} else {
 		pid, errno = child.Fork(options, requests, events)

@@ -21,9 +21,9 @@ type Options struct {
 
 // Fork makes a child that serves on two sockets, and returns its pid. events may be -1.
 func Fork(options Options, requests, events int) (int, syscall.Errno) {
-	var memory layout
-	if options.LongLived {
-		memory = findLayout()
+	if OmitMemory {
+		omitting.Lock()
+		defer omitting.Unlock()
 	}
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -31,19 +31,24 @@ func Fork(options Options, requests, events int) (int, syscall.Errno) {
 		lowerProcessLimit()
 		defer restoreProcessLimit()
 	}
-	return forkAndServe(options.CloneFlags, memory, requests, events)
+	return forkAndServe(options, findLayout(), requests, events)
 }
 
 //go:nosplit
 //go:norace
-func forkAndServe(flags uintptr, memory layout, requests, events int) (int, syscall.Errno) {
-	pid, errno := clone(flags)
+func forkAndServe(options Options, memory layout, requests, events int) (int, syscall.Errno) {
+	if OmitMemory {
+		if errno := memory.omit(); errno != 0 {
+			return -1, errno
+		}
+	}
+	pid, errno := clone(options.CloneFlags)
 	if pid != 0 {
 		return pid, errno
 	}
 	adopt(requests, events)
 	closeAllBut(min(requests, events), max(requests, events))
-	if memory.pageSize != 0 {
+	if options.LongLived {
 		memory.drop()
 	}
 	serve(false)
@@ -94,65 +99,5 @@ func closeRange(first, last int) {
 func require(_ uintptr, errno syscall.Errno) {
 	for errno != 0 {
 		try(unix.SYS_EXIT_GROUP, uintptr(errno), 0, 0)
-	}
-}
-
-// layout is what a child must know of its address space to drop its parent's memory.
-type layout struct {
-	pageSize uintptr
-	// The process's arguments and environment lie between these two, above all else.
-	argumentsFrom, argumentsTo uintptr
-}
-
-func findLayout() layout {
-	// The kernel puts those strings between the targets of these two entries of the auxiliary vector.
-	const atRandom, atExecFn = 25, 31
-	found := layout{pageSize: uintptr(syscall.Getpagesize())}
-	vector, _ := unix.Auxv() // if it is missing, munmap fails and stops the run
-	for _, entry := range vector {
-		switch entry[0] {
-		case atRandom:
-			found.argumentsFrom = entry[1] &^ (found.pageSize - 1)
-		case atExecFn:
-			found.argumentsTo = entry[1]
-		}
-	}
-	return found
-}
-
-// stackInUse bounds the child's stack, to either side of any frame. The linker holds nosplit functions to less.
-const stackInUse = 2048
-
-// drop gives up every page but those of self and of the stack, so that a sandbox
-// neither pins nor holds the memory of the program that made it. Code is read from
-// the file again as it is needed.
-//
-//go:nosplit
-//go:norace
-func (l layout) drop() {
-	// Anyone can read these through /proc/PID/cmdline, even of a non-dumpable process.
-	require(call(unix.SYS_MUNMAP, l.argumentsFrom, l.argumentsTo-l.argumentsFrom, 0))
-
-	var onStack byte
-	stack := uintptr(unsafe.Pointer(&onStack))
-	low, lowEnd := uintptr(unsafe.Pointer(&self)), uintptr(unsafe.Pointer(&self))+unsafe.Sizeof(self)
-	high, highEnd := stack-stackInUse, stack+stackInUse
-	if high < low {
-		low, lowEnd, high, highEnd = high, highEnd, low, lowEnd
-	}
-	l.dropRange(0, low)
-	l.dropRange(lowEnd, high)
-	l.dropRange(highEnd, l.argumentsFrom)
-}
-
-// dropRange drops the whole pages in a range.
-//
-//go:nosplit
-//go:norace
-func (l layout) dropRange(from, to uintptr) {
-	from = (from + l.pageSize - 1) &^ (l.pageSize - 1)
-	to &^= l.pageSize - 1
-	if from < to {
-		try(unix.SYS_MADVISE, from, to-from, unix.MADV_DONTNEED)
 	}
 }
