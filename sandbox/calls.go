@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -18,8 +19,9 @@ type calls struct {
 	closing      context.Context
 	startClosing context.CancelFunc
 
-	mutex  sync.Mutex
-	isOpen bool
+	mutex sync.Mutex
+	// Both are false during the start.
+	isOpen, hasClosed bool
 	// users counts the calls and file calls that keep the sandbox from being idle.
 	users int
 	// nextUse, if anyone waits for that, is closed by the next of them.
@@ -51,6 +53,7 @@ func (c *calls) closeIfUnused() bool {
 	defer c.mutex.Unlock()
 	if c.users == 0 {
 		c.isOpen = false
+		c.hasClosed = true
 	}
 	return c.users == 0
 }
@@ -59,6 +62,7 @@ func (c *calls) close() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.isOpen = false
+	c.hasClosed = true
 	if c.startClosing != nil {
 		c.startClosing()
 	}
@@ -70,12 +74,22 @@ func (c *calls) close() {
 	}
 }
 
+// errStarting is what Observe gets for a call at the main command's exec. To wait would be to wait for itself.
+var errStarting = fmt.Errorf("the sandbox is still starting: %w", ErrNotRunning)
+
+func (c *calls) whyClosed() error {
+	if c.hasClosed {
+		return errEnded
+	}
+	return errStarting
+}
+
 // use keeps the sandbox from being idle until done is called.
 func (c *calls) use() (done func(), err error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if !c.isOpen {
-		return nil, errEnded
+		return nil, c.whyClosed()
 	}
 	c.users++
 	if c.nextUse != nil {
@@ -113,7 +127,7 @@ func (c *calls) hold() (done func(), err error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if !c.isOpen {
-		return nil, errEnded
+		return nil, c.whyClosed()
 	}
 	c.running.Add(1)
 	return sync.OnceFunc(c.running.Done), nil

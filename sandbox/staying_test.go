@@ -116,3 +116,22 @@ func TestCallbacksMayActOnTheSandbox(t *testing.T) {
 		t.Errorf("got %+v and %v, after %s", result, err, got)
 	}
 }
+
+func TestACallDuringTheStartIsToldSo(t *testing.T) {
+	cmd := sandbox.Command(profile(t), "true")
+	var once sync.Once
+	var early error
+	// The first access is the command's own exec, which Start is still waiting for.
+	cmd.Observe = func(sandbox.Access) {
+		once.Do(func() { _, early = cmd.Sandbox().Stat("/usr") })
+	}
+	if _, err := cmd.Run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if !errors.Is(early, sandbox.ErrNotRunning) || !strings.Contains(early.Error(), "still starting") {
+		t.Errorf("a call during the start gave %v", early)
+	}
+	if _, late := cmd.Sandbox().Stat("/usr"); late == nil || !strings.Contains(late.Error(), "has ended") {
+		t.Errorf("a call after the end gave %v", late)
+	}
+}
