@@ -33,7 +33,6 @@ func policyOn(b *backend.Backend, p *policy.Policy) *policy.Policy {
 // to be tried, so the policy that it needs can replace the sandbox's for good.
 func (s *Sandbox) takeDrafts(b *backend.Backend) (*usedDrafts, error) {
 	p := s.now()
-	s.warnOfOpenWarnings(b, p.Plan)
 	if len(p.Plan.Drafts) == 0 {
 		return nil, nil
 	}

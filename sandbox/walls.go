@@ -67,6 +67,7 @@ func (s *Sandbox) build(b *backend.Backend) error {
 	s.walls = w
 	drafts.noteInit(w.handles.Init)
 	s.warn(w.git.warnings...)
+	s.warnOfOpenWarnings(b, w.plan)
 	return nil
 }
 

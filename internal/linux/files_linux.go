@@ -12,6 +12,7 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/backend"
 	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
+	"github.com/carrel-sandbox/carrel/internal/linux/mounts"
 )
 
 // This file implements backend.Files. A process under the sandbox's walls looks each path
@@ -51,7 +52,7 @@ func (s *Sandbox) openInside(list *sys.List, name string, flags int, mode uint32
 		return s.openWithoutMagicLinks(list, name, flags, mode)
 	}
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	return list.Add(unix.SYS_OPENAT2, sys.Int(unix.AT_FDCWD), sys.Str(name), sys.Ptr(how), sys.Int(unix.SizeofOpenHow)).Returns("file"), nil
+	return mounts.Open(list, sys.Int(unix.AT_FDCWD), name, &how).Returns("file"), nil
 }
 
 func pathError(operation, name string, err error) error {

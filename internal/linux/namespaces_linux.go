@@ -48,10 +48,10 @@ func (b *builder) mapUser() {
 	// The files in /proc/self of a non-dumpable process belong to root.
 	b.Add(unix.SYS_PRCTL, sys.Int(unix.PR_SET_DUMPABLE), sys.Int(1))
 	if !b.Host.GVisor { // it may lack the file, and no command has the capability to call setgroups
-		b.writeFile("/proc/self/setgroups", "deny")
+		b.WriteFile("/proc/self/setgroups", "deny")
 	}
-	b.writeFile("/proc/self/gid_map", fmt.Sprintf("%d %[1]d 1", b.Host.GID))
-	b.writeFile("/proc/self/uid_map", fmt.Sprintf("%d %[1]d 1", b.Host.UID))
+	b.WriteFile("/proc/self/gid_map", fmt.Sprintf("%d %[1]d 1", b.Host.GID))
+	b.WriteFile("/proc/self/uid_map", fmt.Sprintf("%d %[1]d 1", b.Host.UID))
 }
 
 func (b *builder) finishNamespaces() {
@@ -65,24 +65,19 @@ func (b *builder) finishNamespaces() {
 	// These two are conveniences and no walls, and containers refuse them: a host name
 	// of its own, and any port for servers inside, as root has outside.
 	b.Add(unix.SYS_SETHOSTNAME, sys.Str(backend.Hostname), sys.Int(len(backend.Hostname))).Tolerate(unix.EPERM)
-	b.writeFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT)
+	b.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT)
 }
 
 // allowPing lets the command's group make ICMP echo sockets, as most systems do. They reach only the sandbox's own
 // loopback, like every other socket. It is a convenience, which containers refuse.
 func (b *builder) allowPing() {
 	b.To("allow ping", "")
-	b.writeFile("/proc/sys/net/ipv4/ping_group_range", fmt.Sprintf("%d %[1]d", b.Host.GID),
+	b.WriteFile("/proc/sys/net/ipv4/ping_group_range", fmt.Sprintf("%d %[1]d", b.Host.GID),
 		unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT)
 }
 
 func (b *builder) open(path string, flags int) sys.Call {
 	return b.Add(unix.SYS_OPENAT, sys.Int(unix.AT_FDCWD), sys.Str(path), sys.Int(flags|unix.O_CLOEXEC))
-}
-
-func (b *builder) writeFile(path, text string, tolerated ...unix.Errno) {
-	file := b.open(path, unix.O_WRONLY).Tolerate(tolerated...).Returns("file")
-	b.Then(func() { b.Add(unix.SYS_WRITE, file, sys.Str(text), sys.Int(len(text))) })
 }
 
 func (b *builder) mountRoot() {

@@ -48,7 +48,8 @@ type sentList struct {
 // Begin has a new init take the steps that need no plan. SetLockdown must come next.
 func Begin(init *pid1.Init, isolation Isolation) *Sandbox {
 	s := &Sandbox{Init: init, trapped: map[bool]*notify.Server{}}
-	bare := &Lockdown{Isolation: isolation, Host: Host{UID: os.Geteuid(), GID: os.Getegid(), GVisor: gvisor.IsKernel()}, Plan: &mount.Plan{}}
+	host := Host{UID: os.Geteuid(), GID: os.Getegid(), GVisor: gvisor.IsKernel()}
+	bare := &Lockdown{Isolation: isolation, Host: host, Plan: &mount.Plan{}}
 	const callsWithoutPlan = 100
 	b := bare.newBuilder(&sys.List{}, &backend.Command{})
 	b.Grow(callsWithoutPlan)
@@ -95,6 +96,7 @@ type Handles struct {
 
 // AwaitLockdown waits until every wall stands.
 func (s *Sandbox) AwaitLockdown() (Handles, error) {
+	restoreErr := s.RestoreCPUs() // the supervisor has nothing more to do meanwhile
 	sent, err := s.Await(s.setup.Pending)
 	b := s.setup.builder
 	s.setup = sentList{}
@@ -106,9 +108,9 @@ func (s *Sandbox) AwaitLockdown() (Handles, error) {
 	if err != nil {
 		return b.handles(sent), err
 	}
-	if err := s.RestoreCPUs(); err != nil {
+	if restoreErr != nil {
 		sent.Close()
-		return b.handles(nil), err
+		return b.handles(nil), restoreErr
 	}
 	return b.handles(sent), nil
 }

@@ -1,7 +1,6 @@
 package namespaces
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,14 +25,17 @@ func (s *Sandbox) Mount(a *mount.Addition) error {
 	}
 	// Its mounts would not be in the tree that mounts.Nest keeps in every inner namespace.
 	if s.spec.Plan.Nested && slices.ContainsFunc(a.Tree.Guards, func(g mount.Guard) bool { return !g.Protected }) {
-		return fmt.Errorf("%s holds a denied path, which with nested cannot be kept in a later grant; add it to the profile and start again", path)
+		return fmt.Errorf("%s holds a denied path, which with nested cannot be kept in a later grant; "+
+			"add it to the profile and start again", path)
 	}
 	if i := slices.IndexFunc(s.linked, func(granted string) bool { return strings.HasPrefix(granted, path+"/") }); i >= 0 {
-		return fmt.Errorf("%s holds %s, which was granted during the run and could no longer be written; grant the folders beside it", path, s.linked[i])
+		return fmt.Errorf("%s holds %s, which was granted during the run and could no longer be written; "+
+			"grant the folders beside it", path, s.linked[i])
 	}
 	if at.Op == mount.BindWrite && usesLandlock(s.spec.Plan) && !s.spec.Plan.WritesAbove(path) {
 		if unix.Faccessat(s.live.Root, "."+path, unix.F_OK, 0) == nil {
-			return fmt.Errorf("%s is there already for reading, and cannot be made writable while the agent runs; add it to the profile and start again", path)
+			return fmt.Errorf("%s is there already for reading, and cannot be made writable while the agent runs; "+
+				"add it to the profile and start again", path)
 		}
 		link := mount.Step{Op: mount.Symlink, Path: path, Text: lateGrants + path, CreateIn: at.CreateIn}
 		withLink := *a
@@ -61,7 +63,9 @@ func (s *Sandbox) Mount(a *mount.Addition) error {
 // mountOfDev returns the mount that /dev lies in: bubblewrap gives it one of its own.
 func (s *Sandbox) mountOfDev() string {
 	var root, devices unix.Stat_t
-	if cmp.Or(unix.Fstat(s.live.Root, &root), unix.Fstatat(s.live.Root, "dev", &devices, 0)) == nil && root.Dev != devices.Dev {
+	rootErr := unix.Fstat(s.live.Root, &root)
+	devicesErr := unix.Fstatat(s.live.Root, "dev", &devices, 0)
+	if rootErr == nil && devicesErr == nil && root.Dev != devices.Dev {
 		return "/dev"
 	}
 	return "/"
@@ -76,12 +80,15 @@ func (s *Sandbox) keepGrantMounted(mounted string, a *mount.Addition) error {
 	}
 	s.opened = append(s.opened, live)
 	var inside, outside unix.Stat_t
-	if cmp.Or(unix.Fstat(live.Root, &inside), unix.Stat(grant, &outside)) != nil || inside.Dev != outside.Dev || inside.Ino != outside.Ino {
+	insideErr := unix.Fstat(live.Root, &inside)
+	outsideErr := unix.Stat(grant, &outside)
+	if insideErr != nil || outsideErr != nil || inside.Dev != outside.Dev || inside.Ino != outside.Ino {
 		return errors.New(grant + " was moved while it was being granted")
 	}
 	guards := slices.Clone(a.Tree.Guards)
 	for i, g := range guards {
-		guards[i].Path, guards[i].Grant = strings.TrimPrefix(g.Path, grant), "/"
+		guards[i].Path = strings.TrimPrefix(g.Path, grant)
+		guards[i].Grant = "/"
 	}
 	return s.keepMounted(live, grant, guards)
 }

@@ -36,7 +36,8 @@ func CheckGVisor(weakNative bool) error {
 
 func checkPlanInGVisor(plan *mount.Plan) error {
 	if plan.Nested {
-		return errors.New("nested cannot be enforced in gVisor, where an inner namespace could make a read-only mount writable; remove the key")
+		return errors.New("nested cannot be enforced in gVisor, where an inner namespace " +
+			"could make a read-only mount writable; remove the key")
 	}
 	for _, step := range plan.Steps {
 		if step.Op == mount.BindOverlay {

@@ -30,7 +30,8 @@ func weakLosses(plan *mount.Plan) []string {
 	}
 	lost := append(namespaces.Losses(plan), "other processes' command lines, mounts and OOM scores show")
 	if plan.Nested {
-		lost = append(lost, "with nested, the command can write the /proc entries of the user's other processes, such as their OOM scores")
+		lost = append(lost, "with nested, the command can write the /proc entries of the user's other processes, "+
+			"such as their OOM scores")
 	}
 	return lost
 }

@@ -127,6 +127,15 @@ func (l *List) Then(add func()) {
 // Close closes a descriptor before the list ends, so that a long list does not hold thousands.
 func (l *List) Close(fd FD) { l.Add(unix.SYS_CLOSE, fd) }
 
+// WriteFile writes text to a file that exists, such as a setting in /proc, and returns the call that writes.
+// That is skipped if the file cannot be opened for one of the tolerated reasons.
+func (l *List) WriteFile(path, text string, tolerated ...unix.Errno) (write Call) {
+	open := l.Add(unix.SYS_OPENAT, Int(unix.AT_FDCWD), Str(path), Int(unix.O_WRONLY|unix.O_CLOEXEC))
+	file := open.Tolerate(tolerated...).Returns("file")
+	l.Then(func() { write = l.Add(unix.SYS_WRITE, file, Str(text), Int(len(text))) })
+	return write
+}
+
 // Pass gives the child a copy of one of this process's descriptors, which must stay open until the list is sent.
 func (l *List) Pass(name string, fd int) FD {
 	l.passed = append(l.passed, fd)

@@ -75,7 +75,8 @@ func (e Edit) create(step mount.Step, sealed []string) {
 
 // At returns a second handle on the sandbox, whose paths start at one of its folders.
 func (l Live) At(folder string) (at Live, err error) {
-	if at.Root, err = unix.Openat2(l.Root, "."+folder, NoLinks); err != nil {
+	at.Root, err = unix.Openat2(l.Root, "."+folder, NoLinks)
+	if err != nil {
 		return at, err
 	}
 	namespace, err := unix.FcntlInt(uintptr(l.MountNamespace), unix.F_DUPFD_CLOEXEC, 0)

@@ -50,10 +50,8 @@ func (l Live) EditAllowingPing(network, gid int) Edit {
 	// bubblewrap calls the caller's group 0 in the owning user namespace, unless that is the command's too.
 	for _, group := range []int{0, gid} {
 		groups := fmt.Sprintf("%d %[1]d", group)
-		open := c.Add(unix.SYS_OPENAT, sys.Int(unix.AT_FDCWD), sys.Str("/proc/sys/net/ipv4/ping_group_range"),
-			sys.Int(unix.O_WRONLY|unix.O_CLOEXEC))
-		file := open.Tolerate(unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT).Returns("file")
-		c.Then(func() { c.Add(unix.SYS_WRITE, file, sys.Str(groups), sys.Int(len(groups))).Tolerate(unix.EINVAL) })
+		write := c.WriteFile("/proc/sys/net/ipv4/ping_group_range", groups, unix.EROFS, unix.EACCES, unix.EPERM, unix.ENOENT)
+		write.Tolerate(unix.EINVAL)
 	}
 	return l.enterMountNamespace(c)
 }

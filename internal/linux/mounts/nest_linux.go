@@ -57,7 +57,8 @@ func EnterCopy(list *sys.List) {
 func (c calls) sealKernelEntries(proc sys.FD) error {
 	entries, err := os.ReadDir("/proc")
 	if err != nil || !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == "sys" }) {
-		return errors.New("root can have nested only where all of /proc can be listed; run carrel as another user, or mount /proc without subset=pid")
+		return errors.New("root can have nested only where all of /proc can be listed; " +
+			"run carrel as another user, or mount /proc without subset=pid")
 	}
 	for _, entry := range entries {
 		if name := entry.Name(); entry.Type() != fs.ModeSymlink && (name[0] < '0' || name[0] > '9') {

@@ -65,7 +65,9 @@ func (e Edit) cover(lower, tree sys.FD, plan *mount.Plan, index int) Edit {
 func OverlayRemedy(err error) string {
 	switch {
 	case errors.Is(err, unix.EINVAL):
-		return "the kernel takes no folder that has a mount beneath it, or that lies on two overlays already: name the folders beside that mount, or move it to a plain file system; a draft also needs XDG_STATE_HOME on a local file system that is no overlay"
+		return "the kernel takes no folder that has a mount beneath it, or that lies on two overlays already: " +
+			"name the folders beside that mount, or move it to a plain file system; " +
+			"a draft also needs XDG_STATE_HOME on a local file system that is no overlay"
 	case errors.Is(err, unix.ENODEV), errors.Is(err, unix.EPERM):
 		return "this host lets no user namespace mount an overlay: run `modprobe overlay` as root, or grant the folder for reading"
 	}

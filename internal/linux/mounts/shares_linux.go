@@ -15,11 +15,7 @@ func (l Live) BoundShares(counters map[string]int64, terminals int64) *sys.List 
 	l.enterUserNamespace(c)
 	// Any /proc shows the counters of its reader's namespace. In a container, /proc/sys is read-only.
 	for name, count := range counters {
-		text := strconv.FormatInt(count, 10)
-		open := c.Add(unix.SYS_OPENAT, sys.Int(unix.AT_FDCWD), sys.Str("/proc/sys/user/"+name),
-			sys.Int(unix.O_WRONLY|unix.O_CLOEXEC))
-		file := open.Tolerate(unix.EROFS, unix.EACCES).Returns("counter")
-		c.Then(func() { c.Add(unix.SYS_WRITE, file, sys.Str(text), sys.Int(len(text))) })
+		c.WriteFile("/proc/sys/user/"+name, strconv.FormatInt(count, 10), unix.EROFS, unix.EACCES)
 	}
 	if terminals > 0 {
 		e := l.enterMountNamespace(c)

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	sys "github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 	"github.com/carrel-sandbox/carrel/mount"
 )
@@ -89,7 +90,7 @@ func (t *tree) applySteps() {
 func (t *tree) leaveOwnMounts(next string) {
 	for len(t.own) > 1 {
 		last := t.own[len(t.own)-1]
-		if len(next) > len(last.path) && next[:len(last.path)+1] == last.path+"/" {
+		if fsutil.Beneath(next, last.path) {
 			return
 		}
 		if last.seal {

@@ -56,7 +56,8 @@ func (j *Job) Guard() { j.guarded.Store(true) }
 // ignored returns the signals that the caller ignores. Go forgets all but these
 // two, and these as well once Proxy is called.
 func ignored() []syscall.Signal {
-	return slices.DeleteFunc([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT}, func(s syscall.Signal) bool { return !signal.Ignored(s) })
+	remembered := []syscall.Signal{syscall.SIGHUP, syscall.SIGINT}
+	return slices.DeleteFunc(remembered, func(s syscall.Signal) bool { return !signal.Ignored(s) })
 }
 
 // Proxy keeps the signals to this process for the command, from now on.

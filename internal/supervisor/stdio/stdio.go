@@ -101,7 +101,8 @@ func (s *Set) add(stream Stream) error {
 func (s *Set) addFile(number int, file *os.File) error {
 	f := openFile{File: file, number: number, fd: int(file.Fd())}
 	var err error
-	if f.flags, err = unix.FcntlInt(uintptr(f.fd), unix.F_GETFL, 0); err == nil {
+	f.flags, err = unix.FcntlInt(uintptr(f.fd), unix.F_GETFL, 0)
+	if err == nil {
 		err = unix.Fstat(f.fd, &f.stat)
 	}
 	passed := backend.File{Number: number, HostFD: f.fd, OpenFlags: f.flags}
