@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -78,7 +77,6 @@ func (f *startFlags) supervise(c *cli.Context, launcher *daemon.Link) error {
 		_, _ = box.Stop(0) // no one has learnt of it
 		return err
 	}
-	debug.FreeOSMemory() // an idle sandbox should not keep what its start needed
 	go func() {
 		<-stopSignals
 		_, _ = box.Stop(defaultGrace)
