@@ -198,7 +198,8 @@ func TestSandboxesOfOneProcessShareItsDescriptors(t *testing.T) {
 	profile := w.profile("filesystem: {write: [.], read: [%s]}\n"+
 		"network: {allow: ['*.many.test', 'ok.test:%s'], hosts: {ok.test: 127.0.0.1}}", probe(), port)[1:]
 	run := func(args ...string) string {
-		box := call("sandbox.start", map[string]any{"profile": profile, "cwd": w.workspace}).ID
+		weak := slices.Contains(backendFlags, "--weak")
+		box := call("sandbox.start", map[string]any{"profile": profile, "cwd": w.workspace, "weak": weak}).ID
 		return call("process.run", map[string]any{"sandbox": box, "args": args}).Stdout
 	}
 	// Each takes all that it can get, and holds it in the background.
@@ -333,17 +334,23 @@ func TestRuntimesSeeTheLimits(t *testing.T) {
 	l.under("memory: 256MiB", program(t, "java"), l.file("Churn.java", churn)).want(0, "true\n")
 	const heap = `console.log(require("v8").getHeapStatistics().heap_size_limit <= 2 ** 29)`
 	l.under("memory: 512MiB", program(t, "node"), "-e", heap).want(0, "true\n")
-	l.under("memory: 256MiB", "sh", "-c", "echo $GOMEMLIMIT; cat /sys/fs/cgroup/memory.max").
-		want(0, "201326592\n268435456\n")
-	l.under("time: 1h", "sh", "-c", "echo $GOMEMLIMIT$NODE_OPTIONS$JAVA_TOOL_OPTIONS").want(0, "\n")
+	l.under("memory: 256MiB", "sh", "-c", "echo $GOMEMLIMIT").want(0, "201326592\n")
+	if mounts.present() {
+		l.under("memory: 256MiB", "cat", "/sys/fs/cgroup/memory.max").want(0, "268435456\n")
+	}
+	// Without mounts, Java is also told where the private folders are, by options that start with -D.
+	const javaLimits = `$(echo "$JAVA_TOOL_OPTIONS" | grep -o -- '-X[^ ]*')`
+	l.under("time: 1h", "sh", "-c", "echo $GOMEMLIMIT$NODE_OPTIONS"+javaLimits).want(0, "\n")
 
 	own := l.profile("extends: [default]\nlimits: {memory: 256MiB}\n" +
 		"env: {set: {GOMEMLIMIT: 1MiB, NODE_OPTIONS: --no-warnings}, deny: [JAVA_TOOL_OPTIONS]}")
-	l.run(own, "-c", "echo $GOMEMLIMIT $NODE_OPTIONS $JAVA_TOOL_OPTIONS").
+	l.run(own, "-c", "echo $GOMEMLIMIT $NODE_OPTIONS "+javaLimits).
 		want(0, "1MiB --max-old-space-size=192 --no-warnings\n")
 
 	if runtime.NumCPU() > 1 && l.diagnosis()["cpus"] != "" {
-		l.under("cpus: 0.9", "sh", "-c", "nproc; echo $GOMAXPROCS $JAVA_TOOL_OPTIONS; cat /sys/fs/cgroup/cpu.max").
-			want(0, "1\n1 -XX:ActiveProcessorCount=1\n90000 100000\n")
+		l.under("cpus: 0.9", "sh", "-c", "nproc; echo $GOMAXPROCS "+javaLimits).want(0, "1\n1 -XX:ActiveProcessorCount=1\n")
+		if mounts.present() {
+			l.under("cpus: 0.9", "cat", "/sys/fs/cgroup/cpu.max").want(0, "90000 100000\n")
+		}
 	}
 }

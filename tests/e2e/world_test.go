@@ -118,6 +118,13 @@ func (w *world) host(name string, args ...string) *exec.Cmd {
 	w.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = w.workspace, slices.Clone(w.env), 5*time.Second
+	cmd.Cancel = func() error {
+		// A Go program that hangs then prints its stacks. If that does not end it, it is killed after WaitDelay.
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return cmd.Process.Signal(syscall.SIGTRAP)
+		}
+		return cmd.Process.Kill()
+	}
 	return cmd
 }
 
