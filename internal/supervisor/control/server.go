@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +37,8 @@ type Supervisor struct {
 type Server struct {
 	listener *net.UnixListener
 	watchers watchers
+	// changing is held for reading from a change until its reply. The change may be what lets the command end.
+	changing sync.RWMutex
 }
 
 // Listen makes the run known. Callers wait until Serve.
@@ -61,18 +64,20 @@ func (s *Server) Serve(supervisor Supervisor) {
 		} else if _, err := peerOf(conn); err != nil {
 			conn.Close()
 		} else {
-			go supervisor.answer(conn, &s.watchers)
+			go supervisor.answer(conn, s)
 		}
 	}
 }
 
-// Close takes no more callers, and sends those that watch their last update.
+// Close takes no more callers, replies to those that have changed the run, and sends those that watch their last update.
 func (s *Server) Close() {
 	s.listener.Close()
+	s.changing.Lock()
+	defer s.changing.Unlock()
 	s.watchers.finish()
 }
 
-func (s Supervisor) answer(conn *net.UnixConn, watchers *watchers) {
+func (s Supervisor) answer(conn *net.UnixConn, server *Server) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	var asked request
@@ -82,6 +87,10 @@ func (s Supervisor) answer(conn *net.UnixConn, watchers *watchers) {
 	// This process may have been stopped meanwhile. What the caller has given up on must not happen now.
 	if time.Now().After(asked.Expires) || hasHungUp(conn) {
 		return
+	}
+	if asked.Verb == grant || asked.Verb == revoke || asked.Verb == publish {
+		server.changing.RLock()
+		defer server.changing.RUnlock()
 	}
 	switch asked.Verb {
 	case describe:
@@ -97,7 +106,7 @@ func (s Supervisor) answer(conn *net.UnixConn, watchers *watchers) {
 		send(conn, reply{}, nil)
 		s.Stop(asked.Grace)
 	case watch:
-		watchers.serve(conn, s.Watch)
+		server.watchers.serve(conn, s.Watch)
 	case publish:
 		port, err := s.Publish(asked.Ports)
 		send(conn, reply{Port: port, Error: outcome(err).Error}, nil)
