@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -104,6 +105,17 @@ func TestAPlantedBubblewrapIsNotRun(t *testing.T) {
 	w.probesOutside(steps{"stat ../escaped", "ENOENT"})
 	w.run(slices.Concat(w.profile("filesystem: {read: [.]}"), []string{"--backend", "bwrap"}), "true").want(125, "")
 	w.probesOutside(steps{"stat ../escaped", "ok"})
+}
+
+// The real one does this if it fails between its fork and telling the fork to go on.
+func TestABubblewrapThatDiesAndLeavesItsForkEndsTheStart(t *testing.T) {
+	w := newWorld(t)
+	const script = `#!/bin/sh
+case $1 in --args) sleep 600 & echo 'bwrap: gave up' >&2; exit 1 ;; esac
+exec %s "$@"`
+	fake := w.file("../bin/bwrap", fmt.Sprintf(script, program(t, "bwrap")))
+	w.env = append(w.env, "PATH="+filepath.Dir(fake)+":"+systemPath)
+	w.run([]string{"--backend", "bwrap"}, "true").want(125, "").says("bwrap: gave up")
 }
 
 func TestWhatLandlockCannotHoldIsRefused(t *testing.T) {

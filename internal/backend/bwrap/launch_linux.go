@@ -69,6 +69,12 @@ func newSandbox(spec *backend.Spec) (backend.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
+	stopWatching, err := init.WatchLauncher()
+	if err != nil {
+		init.Close()
+		return nil, explainWatching(err)
+	}
+	defer stopWatching()
 	sandbox := namespaces.New(spec, linux.NewSandbox(init, lockdown), explainLockdown)
 	if err := l.finish(sandbox); err != nil {
 		sandbox.Close()
@@ -190,11 +196,24 @@ func explainMessage(text string) error {
 		}
 	case startsWith("Can't mount proc", "Can't mount /proc"):
 		return backend.Unavailable{Cause: cause, Remedy: hostcheck.ProcRemedy}
+	case startsWith("open /proc/") && hostcheck.HasForeignProc():
+		return backend.Unavailable{
+			Cause:  fmt.Errorf("%w, since /proc here is that of another pid namespace", cause),
+			Remedy: "use the native backend",
+		}
 	case startsWith("setting up uid map", "loopback:", "Failed to make / slave"):
 		return backend.Unavailable{
 			Cause:  cause,
 			Remedy: "install your distribution's AppArmor profile for bubblewrap (bwrap-userns-restrict)",
 		}
+	}
+	return cause
+}
+
+func explainWatching(err error) error {
+	cause := fmt.Errorf("cannot follow bubblewrap: %w", err)
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
+		return backend.Unavailable{Cause: cause, Remedy: "allow that call in the container's seccomp profile"}
 	}
 	return cause
 }

@@ -4,6 +4,7 @@ package hostcheck
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -57,6 +58,12 @@ func AppArmorProfile(binary string) string {
 		"*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`, "^", `\^`,
 	).Replace(binary)
 	return fmt.Sprintf(appArmorTemplate, escaped)
+}
+
+// HasForeignProc is true where the numbers in /proc are not this process's, as inside a weak carrel.
+func HasForeignProc() bool {
+	self, _ := os.Readlink("/proc/self")
+	return self != strconv.Itoa(os.Getpid())
 }
 
 // OwnsProc is true of the host's root. Even without capabilities, the owner of /proc

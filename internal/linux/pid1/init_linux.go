@@ -58,29 +58,6 @@ func Fork(namespaces uintptr) (*Init, error) {
 	return i, nil
 }
 
-// Launch has some other program start init. start gets init's ends of the two
-// sockets, and returns the pid of a child that lives as long as init does.
-func Launch(start func(requests, events int) (pid int, err error)) (*Init, error) {
-	requests, requestsEnd, err := forkexec.NewSocket()
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(requestsEnd)
-	events, eventsEnd, err := forkexec.NewSocket()
-	if err != nil {
-		requests.Close()
-		return nil, err
-	}
-	defer unix.Close(eventsEnd)
-	pid, err := start(requestsEnd, eventsEnd)
-	if err != nil {
-		requests.Close()
-		events.Close()
-		return nil, err
-	}
-	return &Init{Parent: newParent(forkexec.NewConn(requests), events), childPid: pid}, nil
-}
-
 // Await waits for a list that init was sent during the start. If init has died, the error says how.
 func (i *Init) Await(pending *forkexec.Pending) (forkexec.Result, error) {
 	result, err := pending.Wait()
