@@ -4,7 +4,7 @@
 //
 //	scripts/build && go run ./scripts/bench [-runs N] [-chart FILE] [PART...]
 //
-// The parts are: start others counts floor backends grants limits build drafts repository memory fleet heap network
+// The parts are: heap start others counts floor backends grants limits build drafts repository memory fleet network
 // inspected check, and for sandboxes that stay: sdk calls files idle leaks
 //
 // Times differ between machines and between minutes, so compare only the ratios
@@ -60,6 +60,7 @@ func main() {
 		name string
 		run  func()
 	}{
+		{"heap", b.heap}, // first, while this process is still a small program
 		{"start", b.start},
 		{"others", b.others},
 		{"counts", b.counts},
@@ -72,7 +73,6 @@ func main() {
 		{"repository", b.repository},
 		{"memory", b.memory},
 		{"fleet", b.crowd},
-		{"heap", b.heap},
 		{"network", b.network},
 		{"inspected", b.inspected},
 		{"check", b.fleet},
