@@ -1,9 +1,12 @@
 package fsutil
 
 import (
+	"errors"
 	"os"
 	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // WithFD calls use with c's descriptor, which stays open meanwhile. Unlike
@@ -18,6 +21,16 @@ func WithFD(c syscall.Conn, use func(fd int) error) error {
 		return err
 	}
 	return failure
+}
+
+// PendingEvents is poll(2) for one descriptor, without waiting. A hang-up or an error is reported even if not wanted.
+func PendingEvents(fd int, wanted int16) int16 {
+	polled := []unix.PollFd{{Fd: int32(fd), Events: wanted}}
+	for {
+		if _, err := unix.Poll(polled, 0); !errors.Is(err, unix.EINTR) {
+			return polled[0].Revents
+		}
+	}
 }
 
 // OpenDescriptors returns the numbers of this process's descriptors. One of them was only open for the listing.

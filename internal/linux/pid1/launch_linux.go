@@ -1,11 +1,11 @@
 package pid1
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/linux/forkexec"
 )
 
@@ -52,15 +52,7 @@ func (i *Init) WatchLauncher() (stop func(), err error) {
 	return func() { launcher.Close() }, nil
 }
 
-func isReadable(fd uintptr) bool {
-	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-	for {
-		ready, err := unix.Poll(polled, 0)
-		if !errors.Is(err, unix.EINTR) {
-			return ready > 0
-		}
-	}
-}
+func isReadable(fd uintptr) bool { return fsutil.PendingEvents(int(fd), unix.POLLIN) != 0 }
 
 // killLaunchersGroup hits no other, since the launcher keeps its number until it is reaped.
 func (i *Init) killLaunchersGroup() {

@@ -124,13 +124,8 @@ func (s Supervisor) answer(conn *net.UnixConn, server *Server) {
 
 func hasHungUp(conn *net.UnixConn) (gone bool) {
 	_ = fsutil.WithFD(conn, func(fd int) error {
-		polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-		_, err := unix.Poll(polled, 0)
-		for errors.Is(err, unix.EINTR) {
-			_, err = unix.Poll(polled, 0)
-		}
-		gone = polled[0].Revents&unix.POLLHUP != 0
-		return err
+		gone = fsutil.PendingEvents(fd, unix.POLLIN)&unix.POLLHUP != 0
+		return nil
 	})
 	return gone
 }

@@ -19,7 +19,7 @@ func (n *datagramNetwork) forward(s *datagramSocket) {
 	for err == nil {
 		var events int16
 		err = outer.Read(func(fd uintptr) bool {
-			events = pendingEvents(int(fd))
+			events = fsutil.PendingEvents(int(fd), unix.POLLIN|unix.POLLRDHUP)
 			return events != 0
 		})
 		n.mutex.Lock()
@@ -33,22 +33,13 @@ func (n *datagramNetwork) forward(s *datagramSocket) {
 	}
 }
 
-func pendingEvents(fd int) int16 {
-	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN | unix.POLLRDHUP}}
-	for {
-		if _, err := unix.Poll(polled, 0); !errors.Is(err, unix.EINTR) {
-			return polled[0].Revents
-		}
-	}
-}
-
 // flush sends what the command has written to the socket's peer. It fails with EAGAIN if the peer has no room.
 func (n *datagramNetwork) flush(s *datagramSocket) error {
 	return fsutil.WithFD(s.outer, func(fd int) error {
 		// The bound keeps a command that never stops writing from holding the mutex.
 		for range maxArrivals {
 			size, _, _, _, err := unix.Recvmsg(fd, n.buffer, nil, unix.MSG_PEEK|unix.MSG_TRUNC|unix.MSG_DONTWAIT)
-			if err != nil || size == 0 && pendingEvents(fd)&unix.POLLRDHUP != 0 {
+			if err != nil || size == 0 && fsutil.PendingEvents(fd, unix.POLLIN|unix.POLLRDHUP)&unix.POLLRDHUP != 0 {
 				return nil
 			}
 			if s.peer != nil && size <= len(n.buffer) {
