@@ -5,11 +5,10 @@ package main
 import (
 	"fmt"
 	"os"
-	"time"
 )
 
-// fleet times `carrel check` on 1,000 profiles, each with a workspace and a home.
-func (b *bench) fleet() {
+// checkProfiles times `carrel check` on 1,000 profiles, each with a workspace and a home.
+func (b *bench) checkProfiles() {
 	const agents = 1000
 	const own = "workdir: ../agents/${name}\nhome: ../homes/${name}\n" +
 		"log: ../fleet.jsonl\nnetwork: {allow: [github.com]}\n"
@@ -31,9 +30,5 @@ func (b *bench) fleet() {
 		contestants = append(contestants, contestant{kind.name, []string{b.carrel, "check", b.path(folder)}, 1})
 	}
 	title := "Median time to check 1,000 profiles"
-	printRatios(title, "ms", contestants, inTurns(contestants, 5, func(c contestant) time.Duration {
-		began := time.Now()
-		check(c.command().Run())
-		return time.Since(began)
-	}))
+	printRatios(title, "ms", contestants, inTurns(contestants, 5, timeCommand()))
 }

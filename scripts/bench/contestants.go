@@ -3,13 +3,10 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/carrel-sandbox/carrel/internal/caller"
 	"github.com/carrel-sandbox/carrel/internal/policy"
@@ -83,34 +80,4 @@ func (b *bench) smallestBwrap() contestant {
 		}
 	}
 	return contestant{"bwrap, smallest", args, 1}
-}
-
-// inTurns measures each contestant once a round, starting with another each
-// time, and returns the medians.
-func inTurns(contestants []contestant, rounds int, measure func(contestant) time.Duration) []float64 {
-	samples := make([][]time.Duration, len(contestants))
-	for round := range rounds {
-		for turn := range contestants {
-			if i := (round + turn) % len(contestants); round%contestants[i].every == 0 {
-				samples[i] = append(samples[i], measure(contestants[i]))
-			}
-		}
-	}
-	medians := make([]float64, len(samples))
-	for i, times := range samples {
-		medians[i] = median(times).Seconds() * 1000
-	}
-	return medians
-}
-
-func median[T cmp.Ordered](samples []T) T {
-	slices.Sort(samples)
-	return samples[len(samples)/2]
-}
-
-func printRatios(title, unit string, contestants []contestant, values []float64) {
-	fmt.Println(title)
-	for i, c := range contestants {
-		fmt.Printf("  %-28s %9.2f %-3s %7.2fx\n", c.name, values[i], unit, values[i]/values[0])
-	}
 }

@@ -46,13 +46,3 @@ func (b *bench) drafts() {
 	contestants = []contestant{{"outside", nil, 1}, plain, kept}
 	printRatios(buildTitle, "ms", contestants, inTurns(contestants, 7, timeCommand(b.buildCommand()...)))
 }
-
-func timeCommand(args ...string) func(contestant) time.Duration {
-	return func(c contestant) time.Duration {
-		began := time.Now()
-		cmd := c.command(args...)
-		cmd.Stderr = nil // drafts say after each run what has changed
-		check(cmd.Run())
-		return time.Since(began)
-	}
-}

@@ -47,8 +47,8 @@ func byAPI(profile *profiles.Profile) launcher {
 	}
 }
 
-// crowd keeps 500 sandboxes alive at once, after each has made a request.
-func (b *bench) crowd() {
+// fleet keeps 500 sandboxes alive at once, after each has made a request.
+func (b *bench) fleet() {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	go func() {
@@ -61,10 +61,10 @@ func (b *bench) crowd() {
 	fmt.Println("A fleet: starts of `true` on every core, and memory with 500 alive that have each made a request")
 	measure := func(name string, launch launcher) {
 		rate := startsPerSecond(launch, 2*b.runs)
-		fmt.Printf("  %-28s %6.0f starts/s %7.2f MiB each\n", name, rate, crowdMemory(launch, 500, port))
+		fmt.Printf("  %-28s %6.0f starts/s %7.2f MiB each\n", name, rate, fleetMemory(launch, 500, port))
 	}
-	measure("by command line", byCommandLine(b.carrelWith("crowd", profile)))
-	measure("by API", byAPI(must(profiles.Load(b.write("crowd.yaml", profile)))))
+	measure("by command line", byCommandLine(b.carrelWith("fleet", profile)))
+	measure("by API", byAPI(must(profiles.Load(b.write("fleet.yaml", profile)))))
 }
 
 func onEveryCore(count int, do func()) {
@@ -81,12 +81,11 @@ func onEveryCore(count int, do func()) {
 }
 
 func startsPerSecond(launch launcher, count int) float64 {
-	began := time.Now()
-	onEveryCore(count, func() { launch(os.Stdin, os.Stdout, "true")() })
-	return float64(count) / time.Since(began).Seconds()
+	took := timed(func() { onEveryCore(count, func() { launch(os.Stdin, os.Stdout, "true")() }) })
+	return float64(count) / took.Seconds()
 }
 
-func crowdMemory(launch launcher, count int, port string) float64 {
+func fleetMemory(launch launcher, count int, port string) float64 {
 	debug.FreeOSMemory()
 	self := strconv.Itoa(os.Getpid())
 	before := treeMemory(self)
@@ -119,9 +118,7 @@ func (b *bench) heap() {
 	median := func() float64 {
 		return inTurns([]contestant{{every: 1}}, b.runs/5+1, func(contestant) time.Duration {
 			time.Sleep(settle)
-			began := time.Now()
-			launch(os.Stdin, os.Stdout, "true")()
-			return time.Since(began)
+			return timed(func() { launch(os.Stdin, os.Stdout, "true")() })
 		})[0]
 	}
 	small := median()

@@ -58,9 +58,7 @@ func (b *bench) inspected() {
 		{"bulk", "Median time to download 1 GiB over HTTPS"},
 		{"request", "Median time for a small request on an open HTTPS connection"},
 	} {
-		printRatios(job[1], "ms", contestants, inTurns(contestants, 5, func(c contestant) time.Duration {
-			return must(time.ParseDuration(string(must(c.command(job[0]).Output()))))
-		}))
+		printRatios(job[1], "ms", contestants, inTurns(contestants, 5, timeReported(job[0])))
 	}
 }
 

@@ -48,6 +48,7 @@ func main() {
 	flag.IntVar(&b.callCount, "calls", 100_000, "calls in the part leaks")
 	chart := flag.String("chart", "", "draw the start and the memory in this SVG `file`")
 	flag.Parse()
+	chosen := must(choose(b.parts(), flag.Args()))
 	if *chart != "" {
 		*chart = must(filepath.Abs(*chart))
 	}
@@ -56,10 +57,23 @@ func main() {
 	defer os.RemoveAll(b.folder)
 	check(os.Mkdir(b.path("workspace"), 0o700))
 	check(os.Chdir(b.path("workspace")))
-	for _, part := range []struct {
-		name string
-		run  func()
-	}{
+	for _, part := range chosen {
+		part.run()
+		fmt.Println()
+	}
+	if *chart != "" {
+		check(drawChart(*chart, b.panels))
+	}
+}
+
+// part is a measurement that can be asked for by name.
+type part struct {
+	name string
+	run  func()
+}
+
+func (b *bench) parts() []part {
+	return []part{
 		{"heap", b.heap}, // first, while this process is still a small program
 		{"start", b.start},
 		{"others", b.others},
@@ -72,24 +86,29 @@ func main() {
 		{"drafts", b.drafts},
 		{"repository", b.repository},
 		{"memory", b.memory},
-		{"fleet", b.crowd},
+		{"fleet", b.fleet},
 		{"network", b.network},
 		{"inspected", b.inspected},
-		{"check", b.fleet},
+		{"check", b.checkProfiles},
 		{"sdk", b.sdks},
 		{"calls", b.calls},
 		{"files", b.fileCalls},
 		{"idle", b.idle},
 		{"leaks", b.leaks},
-	} {
-		if flag.NArg() == 0 || slices.Contains(flag.Args(), part.name) {
-			part.run()
-			fmt.Println()
+	}
+}
+
+// choose returns the parts that are named, in their own order, or all if none is.
+func choose(all []part, names []string) ([]part, error) {
+	if len(names) == 0 {
+		return all, nil
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(p part) bool { return p.name == name }) {
+			return nil, fmt.Errorf("there is no part %q; `go doc ./scripts/bench` lists them", name)
 		}
 	}
-	if *chart != "" {
-		check(drawChart(*chart, b.panels))
-	}
+	return slices.DeleteFunc(all, func(p part) bool { return !slices.Contains(names, p.name) }), nil
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.folder, name) }

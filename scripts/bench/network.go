@@ -38,9 +38,7 @@ func (b *bench) network() {
 		{"bulk", "Median time to download 1 GiB"},
 		{"connect", "Median time for a new connection with one small exchange"},
 	} {
-		printRatios(job[1], "ms", contestants, inTurns(contestants, 9, func(c contestant) time.Duration {
-			return must(time.ParseDuration(string(must(c.command(job[0]).Output()))))
-		}))
+		printRatios(job[1], "ms", contestants, inTurns(contestants, 9, timeReported(job[0])))
 	}
 }
 

@@ -14,18 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The kernel frees a namespace after its last process is gone. That work must not land on the next contestant.
-const settle = 20 * time.Millisecond
-
-func timeTrue(c contestant) time.Duration { return timeStart(c, "true") }
-
-func timeStart(c contestant, program string) time.Duration {
-	time.Sleep(settle)
-	began := time.Now()
-	check(c.command(program).Run())
-	return time.Since(began)
-}
-
 func (b *bench) start() {
 	contestants := b.contestants()
 	b.chartAndPrint(panel{"Median time to run true", "ms", contestants, inTurns(contestants, b.runs, timeTrue)})

@@ -15,12 +15,6 @@ import (
 
 // This file measures sandboxes that stay.
 
-func timed(do func()) time.Duration {
-	began := time.Now()
-	do()
-	return time.Since(began)
-}
-
 // calls compares the ways to run one more command.
 func (b *bench) calls() {
 	s := b.startServer()
