@@ -30,10 +30,8 @@ func (c *Cmd) Describe() (string, error) {
 		return "", err
 	}
 	b := likelyBackend(choices)
-	if !b.Can.Mount {
-		if err := p.CheckWithoutMounts(b.Name); err != nil {
-			return "", err
-		}
+	if err := checkEnforceable(b, p); err != nil {
+		return "", err
 	}
 	var loopback filter.Loopback
 	if !b.Can.IsolateLoopback {

@@ -50,10 +50,8 @@ func (s *Sandbox) build(b *backend.Backend) error {
 	if b.New == nil {
 		return notOnThisSystem(b)
 	}
-	if !b.Can.Mount {
-		if err := s.now().CheckWithoutMounts(b.Name); err != nil {
-			return err
-		}
+	if err := checkEnforceable(b, s.now()); err != nil {
+		return err
 	}
 	drafts, err := s.takeDrafts(b)
 	if err != nil {
@@ -69,6 +67,14 @@ func (s *Sandbox) build(b *backend.Backend) error {
 	s.warn(w.git.warnings...)
 	s.warnOfOpenWarnings(b, w.plan)
 	return nil
+}
+
+// checkEnforceable refuses a policy that needs mounts, on a backend that has none.
+func checkEnforceable(b *backend.Backend, p *policy.Policy) error {
+	if b.Can.Mount {
+		return nil
+	}
+	return p.CheckWithoutMounts(b.Name)
 }
 
 func (s *Sandbox) raise(w *walls) (err error) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-sandbox/carrel/filter"
+	"github.com/carrel-sandbox/carrel/internal/fsutil"
 	"github.com/carrel-sandbox/carrel/internal/tools/srt"
 	"github.com/carrel-sandbox/carrel/profiles"
 	"github.com/carrel-sandbox/carrel/sandbox"
@@ -46,8 +47,7 @@ func openControl(fd int, profile *profiles.Profile, printNotes func(srt.Notes)) 
 	file := os.NewFile(uintptr(fd), "descriptor "+strconv.Itoa(fd))
 	lines := bufio.NewReaderSize(file, 64<<10)
 	c := &controlChannel{fd: fd, lines: lines, start: profile.Network, printNotes: printNotes}
-	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-	if ready > 0 {
+	if fsutil.PendingEvents(fd, unix.POLLIN) != 0 {
 		if _, err := c.lines.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 			return nil, unusable(err)
 		}

@@ -56,8 +56,7 @@ func (c *Conn) TellIf(request child.Request, condition func() bool) error {
 // IsOpen reports whether the child has neither executed a program nor ended.
 func (c *Conn) IsOpen() bool {
 	return fsutil.WithFD(c.socket, func(fd int) error {
-		polled := []unix.PollFd{{Fd: int32(fd)}}
-		if ready, _ := unix.Poll(polled, 0); ready > 0 {
+		if fsutil.PendingEvents(fd, 0) != 0 {
 			return io.EOF // with no events asked for, only a hang-up counts
 		}
 		return nil

@@ -9,6 +9,9 @@ import (
 	"github.com/carrel-sandbox/carrel/internal/fanout"
 )
 
+// listWait is how long a listing waits for a run's answer.
+const listWait = 3 * time.Second
+
 // Running returns the addresses of this user's runs, by name. Some may be gone by now.
 func Running() ([]Address, error) {
 	// Twice, as the kernel's list can skip an entry while others come and go.
@@ -25,15 +28,15 @@ func List(ctx context.Context) ([]Agent, error) {
 	all, err := Running()
 	agents := make([]Agent, len(all))
 	failures := make([]error, len(all))
-	askEach(ctx, all, func(ctx context.Context, i int) { agents[i], failures[i] = all[i].describe(ctx) })
+	AskEach(ctx, all, listWait, func(ctx context.Context, i int) { agents[i], failures[i] = all[i].describe(ctx) })
 	failures = slices.DeleteFunc(failures, func(err error) bool { return errors.Is(err, ErrGone) })
 	agents = slices.DeleteFunc(agents, func(a Agent) bool { return a.Run == "" })
 	return agents, errors.Join(append(failures, err)...)
 }
 
-// askEach calls ask with the index of each run, for many at once, and gives each three seconds.
-func askEach(ctx context.Context, runs []Address, ask func(ctx context.Context, i int)) {
-	const atOnce, wait = 64, 3 * time.Second
+// AskEach calls ask with the index of each run, for many at once. The context of each call ends after wait.
+func AskEach(ctx context.Context, runs []Address, wait time.Duration, ask func(ctx context.Context, i int)) {
+	const atOnce = 64
 	fanout.Each(runs, atOnce, func(i int, _ Address) {
 		ctx, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()

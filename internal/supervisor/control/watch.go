@@ -122,7 +122,7 @@ func WatchAll(ctx context.Context, watch func(Address) error) error {
 func Denials(ctx context.Context, runs []Address) (all []Denial, unanswered []error) {
 	var mutex sync.Mutex
 	var denials, questions []Denial
-	askEach(ctx, runs, func(ctx context.Context, i int) {
+	AskEach(ctx, runs, listWait, func(ctx context.Context, i int) {
 		var first Update
 		err := runs[i].Watch(ctx, func(u Update) bool {
 			first = u

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/carrel-sandbox/carrel/internal/fanout"
 	"github.com/carrel-sandbox/carrel/internal/policy/footprint"
 	"github.com/carrel-sandbox/carrel/internal/supervisor/control"
 )
@@ -24,14 +23,12 @@ func FootprintOf(ctx context.Context, run control.Address) (f footprint.Footprin
 // AddRunning adds this user's running sandboxes. One that does not answer is
 // invalid, since nothing says that it is apart.
 func (r *Roster) AddRunning(ctx context.Context) error {
-	const atOnce, wait = 64, 5 * time.Second
+	const wait = 5 * time.Second
 	runs, err := control.Running()
 	footprints := make([]footprint.Footprint, len(runs))
 	failures := make([]error, len(runs))
-	fanout.Each(runs, atOnce, func(i int, run control.Address) {
-		ctx, cancel := context.WithTimeout(ctx, wait)
-		defer cancel()
-		footprints[i], failures[i] = FootprintOf(ctx, run)
+	control.AskEach(ctx, runs, wait, func(ctx context.Context, i int) {
+		footprints[i], failures[i] = FootprintOf(ctx, runs[i])
 	})
 	for i, run := range runs {
 		if failures[i] == nil {
