@@ -111,7 +111,7 @@ func TestBadRules(t *testing.T) {
 		"localhost":      "needs a port",
 		"localhost:3128": "gateway's own port", "fe80::1%eth0": "letters, digits", "*ü.test": "must be ASCII",
 	} {
-		_, err := Compile(profiles.Network{Allow: []profiles.Text{{Value: text}}}, func(string) string { return "" })
+		_, err := Compile(profiles.Network{Allow: []profiles.Text{{Value: text}}}, noVariables)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}

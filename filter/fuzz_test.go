@@ -107,7 +107,6 @@ func FuzzPushRule(f *testing.F) {
 	f.Add("a.test:443/acme/app.git", "agent/a", "/acme/app", "refs/heads/agent/a")
 	f.Add("[::1]/a", "refs/tags/v]", "/a/", "refs/tags/v")
 	f.Fuzz(func(t *testing.T, repository, branch, otherPath, otherRef string) {
-		noVariables := func(string) string { return "" }
 		entry, repositoryErr := parseRepository(profiles.Text{Value: repository}, noVariables)
 		listed, branchErr := parseBranch(profiles.Text{Value: branch}, noVariables)
 		if repositoryErr != nil || branchErr != nil || strings.Contains(repository+branch, "*") {

@@ -25,7 +25,7 @@ func listing(host string, rules ...string) []profiles.Listing {
 func inspecting(t *testing.T, network profiles.Network) (*Rules, *Inspection) {
 	t.Helper()
 	network.Allow = []profiles.Text{{Value: "*"}}
-	rules, err := Compile(network, func(string) string { return "" })
+	rules, err := Compile(network, noVariables)
 	if err != nil {
 		t.Fatal(err)
 	}

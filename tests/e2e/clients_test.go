@@ -93,13 +93,8 @@ func TestOnlyListedRootsAreTrusted(t *testing.T) {
 
 func TestGRPC(t *testing.T) {
 	w := newWorld(t)
-	python, port := program(t, "python3"), w.freePort()
-	w.daemon(w.host(python, "-c", `
-import grpc, sys, concurrent.futures as f
-server = grpc.server(f.ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("s", {"m": grpc.unary_unary_rpc_method_handler(lambda data, _: data.upper())})])
-server.add_insecure_port("127.0.0.1:`+port+`")
-server.start()
-sys.stdin.read()`), port)
+	python := program(t, "python3")
+	port := w.grpcServer()
 	const client = `import grpc, sys; print(grpc.insecure_channel(sys.argv[1]).unary_unary("/s/m")(b"hi").decode())`
 	w.run(w.allowing(port), python, "-c", client, "ok.test:"+port).want(0, "HI\n")
 	fronted := strings.Replace(client, "sys.argv[1]", `sys.argv[1], [("grpc.default_authority", "other.test")]`, 1)
@@ -133,7 +128,7 @@ func TestGitOverSSH(t *testing.T) {
 
 func TestPostgreSQL(t *testing.T) {
 	w := newWorld(t)
-	w.needsOwnNetwork() // for the ordinary user's account
+	w.needsIsolation() // for the ordinary user's account
 	data, sockets, port := w.folder("../database"), w.folder("../run"), w.freePort()
 	server := func(name string, args ...string) *exec.Cmd {
 		cmd := w.host(program(t, name), append([]string{"-D", data}, args...)...)

@@ -32,11 +32,6 @@ func (d agentsDraft) shell() *running {
 	return d.w.start(d.w.command(d.flags, "sh", "-e")).do("true")
 }
 
-func (r *running) do(script string) *running {
-	r.w.Helper()
-	return r.send(script + "\necho done\n").expect("done")
-}
-
 func (d agentsDraft) carrel(command string, args ...string) result {
 	d.w.Helper()
 	return d.w.carrel(append([]string{command, d.name}, args...)...)
@@ -65,13 +60,6 @@ func (d agentsDraft) hasChanges(want ...string) {
 	}
 	if !slices.Equal(got, want) {
 		d.w.Errorf("the draft has the changes %q, want %q", got, want)
-	}
-}
-
-func (w *world) prints(script, want string) {
-	w.Helper()
-	if got := w.sh(script); got != want {
-		w.Errorf("%s: got %q, want %q", script, clip(got), clip(want))
 	}
 }
 

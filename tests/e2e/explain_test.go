@@ -28,13 +28,13 @@ func TestExplain(t *testing.T) {
 		"connect bad.a.test:443": {"denied", "agent.yaml:6: network.deny"},
 		"connect b.test:22":      {"denied", `add "b.test:22" to network.allow`},
 	} {
-		r := w.finish(w.host(carrel(), slices.Concat([]string{"explain"}, flags, strings.Fields(question))...))
+		r := w.carrel(slices.Concat([]string{"explain"}, flags, strings.Fields(question))...)
 		contains(t, r.stdout, parts...)
 		if r.state.Success() != strings.HasPrefix(parts[0], "allowed") || r.state.ExitCode() > 1 {
 			t.Errorf("%s: %v, %s", question, r.state, r.stderr)
 		}
 	}
-	w.finish(w.host(carrel(), "explain", "connect", "a.test")).want(125, "").says("HOST:PORT")
+	w.carrel("explain", "connect", "a.test").want(125, "").says("HOST:PORT")
 }
 
 func TestTraceNamesOnlyWhatThePolicyHides(t *testing.T) {
@@ -85,8 +85,8 @@ func TestLearn(t *testing.T) {
 		probe() + " 'fetch proxy ok.test:" + port + "'"
 	const output = "a/1b/2c/3keynoteshello ok.test\n"
 	learnt := w.path("../learnt.yaml")
-	w.finish(w.host(carrel(), slices.Concat([]string{"learn", "--weak", "-o", learnt}, w.allowing(),
-		[]string{"--", "sh", "-c", script})...)).want(0, output).
+	w.carrel(slices.Concat([]string{"learn", "--weak", "-o", learnt}, w.allowing(),
+		[]string{"--", "sh", "-c", script})...).want(0, output).
 		says(key+", which may hold credentials", w.path("../sibling")+", which is beside the workspace")
 	profile := w.contents(learnt)
 	contains(t, profile, `"git"]`, `- "~/.data/set"`+"\n", `- "~/.ssh/key" # WARNING`,
@@ -100,13 +100,13 @@ func TestLearn(t *testing.T) {
 
 func TestPresetsAndCompletion(t *testing.T) {
 	w := newWorld(t)
-	listed := w.finish(w.host(carrel(), "presets")).succeeds().stdout
+	listed := w.carrel("presets").succeeds().stdout
 	for _, name := range []string{
 		"default", "git", "github", "go", "node", "python", "rust", "java", "claude-code", "codex",
 		"chromium", "conda", "npm-global", "gemini-cli", "opencode",
 	} {
 		contains(t, "\n"+listed, "\n"+name+" ")
-		printed := w.file("../"+name+".yaml", w.finish(w.host(carrel(), "presets", name)).succeeds().stdout)
+		printed := w.file("../"+name+".yaml", w.carrel("presets", name).succeeds().stdout)
 		w.run([]string{"-p", "default", "-p", printed}, "true").want(0, "")
 	}
 	const complete = `PATH=$PATH:%s; source <(carrel completion bash); try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _carrel; echo ${COMPREPLY[*]}; }

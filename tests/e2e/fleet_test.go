@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bufio"
-	"crypto/rand"
 	"encoding/json"
 	"io"
 	"net"
@@ -12,18 +11,6 @@ import (
 	"syscall"
 	"testing"
 )
-
-// newName is unique, as all of a user's runs share one set of names.
-func newName() string { return "Agent" + rand.Text()[:8] }
-
-func named(name string, flags ...[]string) []string {
-	return append(slices.Concat(flags...), "--name", name)
-}
-
-func (w *world) carrel(args ...string) result {
-	w.Helper()
-	return w.finish(w.host(carrel(), args...))
-}
 
 type listedAgent struct {
 	Name, Run, Workdir string
@@ -36,17 +23,6 @@ func (w *world) agents(name string) (all []listedAgent) {
 	w.Helper()
 	check(w, json.Unmarshal([]byte(w.carrel("ps", "--json").succeeds().stdout), &all))
 	return slices.DeleteFunc(all, func(a listedAgent) bool { return a.Name != name })
-}
-
-// startSteps starts a probe that waits first, and must then give s.
-func (w *world) startSteps(flags []string, s steps) *running {
-	w.Helper()
-	return w.startProbe(flags, append([]string{"wait"}, s.verbs()...)...).expect("waiting")
-}
-
-func (r *running) finishes(s steps) {
-	r.w.Helper()
-	r.send("\n").end().gives(append(steps{"wait", "ok"}, s...))
 }
 
 func TestPsAndStop(t *testing.T) {
@@ -187,7 +163,7 @@ func TestNoSandboxReachesTheControlPath(t *testing.T) {
 	flags := w.profile("workdir: /usr\nfilesystem: {read: [/]}")
 	w.run(flags, carrel(), "grant", name, "--allow", "evil.test").want(125, "")
 	listed := w.agents(name)
-	w.finish(w.host(carrel(), "grant", name, "--allow", "ok.test")).want(0, "")
+	w.carrel("grant", name, "--allow", "ok.test").want(0, "")
 	if len(listed) != 1 || len(listed[0].Allow) > 0 {
 		t.Fatalf("ps gave %+v", listed)
 	}

@@ -7,12 +7,6 @@ import (
 	"testing"
 )
 
-// sh runs a script outside, and returns its output.
-func (w *world) sh(script string) string {
-	w.Helper()
-	return w.finish(w.host("sh", "-ec", script)).succeeds().stdout
-}
-
 // gitWorld's workspace is a repository with one commit. Its user's identity is in an included file.
 func gitWorld(t *testing.T) *world {
 	w := newWorld(t)
@@ -189,7 +183,7 @@ func TestALinkedWorktreeNamesItsGitFolder(t *testing.T) {
 	w.workspace = w.path("../alice")
 	w.run(withGit, "git", "status").want(128, "").says(fmt.Sprintf("add %q to filesystem.write", w.path(".git")))
 
-	w.finish(w.host(carrel(), "init")).succeeds()
+	w.carrel("init").succeeds()
 	w.run([]string{"-p", "alice"}, "git", "commit", "-q", "--allow-empty", "-m", "second").want(0, "")
 
 	// A pointer that the agent may have written suggests nothing.

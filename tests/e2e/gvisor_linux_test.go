@@ -115,7 +115,7 @@ func TestInGVisorAReplacedDenialEndsTheRun(t *testing.T) {
 
 func TestInGVisorWhatCannotBeEnforcedIsRefused(t *testing.T) {
 	w := newWorldInGVisor(t)
-	w.finish(w.host(carrel(), "run", "true")).want(125, "").says("gVisor", "--weak")
+	w.carrel("run", "true").want(125, "").says("gVisor", "--weak")
 	w.refuses(w.profile("nested: true\n"+writesWorkspace), "nested cannot be enforced in gVisor")
 	w.refuses(w.profile("filesystem: {overlay: [.]}"), "cannot make an overlay or a draft", "grant a copy")
 	w.refuses(w.profile("limits: {memory: 1GiB}\n"+writesWorkspace), "gVisor enforces no cgroup", "limit the container")
@@ -125,7 +125,7 @@ func TestInGVisorWhatCannotBeEnforcedIsRefused(t *testing.T) {
 
 func TestInGVisorDoctorNamesTheKernel(t *testing.T) {
 	w := newWorldInGVisor(t)
-	report := w.finish(w.host(carrel(), "doctor")).stdout
+	report := w.carrel("doctor").stdout
 	contains(t, report, "gVisor, as Linux", "native (weak)    works", "in gVisor, ")
 }
 

@@ -47,12 +47,12 @@ func TestTheBackendUnderTestIsTheOneThatRuns(t *testing.T) {
 		t.Errorf("the log says %q", w.startedWith())
 	}
 	contains(t, w.run(nil, "--dry-run").succeeds().stdout, "backend: "+want+"\n")
-	d := w.diagnosis(w.finish(w.host(carrel(), "doctor", "--json")).succeeds())
+	d := w.diagnosis(w.carrel("doctor", "--json").succeeds())
 	if got, want := d.Auto+"/"+d.AutoWeak, cmp.Or(map[string]string{"native-weak": "/native", "landlock": "/landlock"}[backend], "native/native"); got != want {
 		t.Errorf("doctor says %s, want %s: %+v", got, want, d)
 	}
 	if strings.Contains(want, "weak") {
-		w.finish(w.host(carrel(), "run", "echo", "it ran")).want(125, "").says("--weak", "--security-opt", "carrel doctor")
+		w.carrel("run", "echo", "it ran").want(125, "").says("--weak", "--security-opt", "carrel doctor")
 	}
 }
 

@@ -39,9 +39,19 @@ func (l *limited) wrap(cmd *exec.Cmd) *exec.Cmd {
 }
 
 func (l *limited) command(limits string, args ...string) *exec.Cmd {
-	flags := l.profile("extends: [default]\nlimits: {%s}", limits)
+	return l.commandWith("extends: [default]\nlimits: {"+limits+"}", args...)
+}
+
+func (l *limited) commandWith(profile string, args ...string) *exec.Cmd {
+	flags := l.profile("%s", profile)
 	l.log = flags[1] + ".jsonl"
 	return l.wrap(l.world.command(append(flags, "--log", l.log), args...))
+}
+
+// with runs a command under a whole profile.
+func (l *limited) with(profile string, args ...string) result {
+	l.Helper()
+	return l.finish(l.commandWith(profile, args...))
 }
 
 func (l *limited) under(limits string, args ...string) result {

@@ -152,7 +152,7 @@ func TestCarrelLog(t *testing.T) {
 	w.env = append(w.env, "TZ=UTC")
 	w.run([]string{"--log", log, "--name", "alice"}, probe(), "fetch socks \x1bc\n.test:80").succeeds()
 	show := func(args ...string) []string {
-		shown := w.finish(w.host(carrel(), append([]string{"log"}, args...)...)).succeeds().says("skipped 1 lines", "line 2").stdout
+		shown := w.carrel(append([]string{"log"}, args...)...).succeeds().says("skipped 1 lines", "line 2").stdout
 		if strings.Contains(shown, "\x1b") {
 			t.Errorf("an escape got through: %q", shown)
 		}

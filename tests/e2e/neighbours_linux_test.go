@@ -175,32 +175,14 @@ func TestSandboxesOfOneProcessShareItsDescriptors(t *testing.T) {
 	w := newWorld(t)
 	port, _ := w.site(nil)
 	const limit = 2048
-	server := w.start(w.withUlimit(fmt.Sprint("-n ", limit), w.host(carrel(), "serve")))
-	call := func(method string, params map[string]any) (result struct{ ID, Stdout string }) {
-		request, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
-		check(t, err)
-		server.send(string(request) + "\n")
-		for {
-			var reply struct {
-				ID     int
-				Result json.RawMessage
-			}
-			line := server.line()
-			check(t, json.Unmarshal([]byte(line), &reply))
-			if reply.ID == 1 {
-				if json.Unmarshal(reply.Result, &result) != nil {
-					t.Fatalf("%s gave %s", method, line)
-				}
-				return result
-			}
-		}
-	}
+	server := &rpcClient{running: w.start(w.withUlimit(fmt.Sprint("-n ", limit), w.host(carrel(), "serve")))}
 	profile := w.profile("filesystem: {write: [.], read: [%s]}\n"+
 		"network: {allow: ['*.many.test', 'ok.test:%s'], hosts: {ok.test: 127.0.0.1}}", probe(), port)[1:]
 	run := func(args ...string) string {
-		weak := slices.Contains(backendFlags, "--weak")
-		box := call("sandbox.start", map[string]any{"profile": profile, "cwd": w.workspace, "weak": weak}).ID
-		return call("process.run", map[string]any{"sandbox": box, "args": args}).Stdout
+		box := server.startSandbox(object{"profile": profile, "cwd": w.workspace})
+		var outcome execOutcome
+		server.call("process.run", object{"sandbox": box, "args": args}, &outcome)
+		return outcome.Stdout
 	}
 	// Each takes all that it can get, and holds it in the background.
 	const greedy = `"$0" 'hoard names 200' "flood connect ok.test:$1 1100" 'linger 5m' | { read a; read b; echo $a $b; }`

@@ -16,9 +16,7 @@ func TestAbstractSocketsAreApart(t *testing.T) {
 
 func TestASocketInAGrantedFolderIsClosed(t *testing.T) {
 	w := newWorld(t)
-	if landlock.Version() < landlock.Sockets {
-		lacks(t, "Landlock ABI 9")
-	}
+	needsSocketRules(w)
 	read, written := w.unixGreeter(w.folder("../run")+"/socket", "read"), w.unixGreeter(w.path("socket"), "written")
 	w.probes([]string{"--read", "../run"}, steps{"stat " + read, "ok", "dial unix " + read, "EACCES", "dial unix " + written, "EACCES"})
 	w.probes(w.profile("filesystem: {write: [.], read: [../run]}\nnetwork: {unix_sockets: [socket]}"), steps{"dial unix " + read, "EACCES", "dial unix " + written, "written"})
@@ -45,7 +43,7 @@ func TestSSHStartsWithRootsSettings(t *testing.T) {
 		return
 	}
 	// Only root can make a file of root's, so it drops to the ordinary user itself.
-	w.needsOwnNetwork()
+	w.needsIsolation()
 	w.file("../ssh/ssh_config", "Include /etc/ssh/ssh_config.d/*.conf\n")
 	w.file("../ssh/ssh_config.d/corp.conf", "Port 2222\n")
 	check(t, os.Chmod(w.root, 0o755))
@@ -56,8 +54,8 @@ func TestSSHStartsWithRootsSettings(t *testing.T) {
 
 func TestAHostSocketCannotBePassedOffAsOnesOwn(t *testing.T) {
 	w := newWorld(t)
-	if mounts.present() && landlock.Version() < landlock.Sockets {
-		lacks(t, "Landlock ABI 9")
+	if mounts.present() {
+		needsSocketRules(w)
 	}
 	w.unixGreeter(w.path("host"), "reached")
 	const race = `
@@ -75,4 +73,11 @@ print(socket.socket(socket.AF_UNIX).connect_ex("host"))`
 	w.run(nil, python, "-c", race).want(0, "13\n")
 	_ = os.Remove(w.path("link"))
 	w.run(w.profile(writesWorkspace+"network: {unix_sockets: [host]}"), python, "-c", race).want(0, "0\n")
+}
+
+// needsSocketRules skips a test unless Landlock can close a Unix socket by its path.
+func needsSocketRules(w *world) {
+	if landlock.Version() < landlock.Sockets {
+		lacks(w.T, "Landlock ABI 9")
+	}
 }

@@ -71,7 +71,7 @@ func TestTheRefusalIsSrts(t *testing.T) {
 
 func TestRawConnectionsGoNowhere(t *testing.T) {
 	w := newWorld(t)
-	w.needsOwnNetwork()
+	w.needsIsolation()
 	port := w.greeter("reached")
 	w.probesOutside(steps{"dial tcp " + publicAddress + ":" + port, "reached", "dial udp " + publicAddress + ":123", "sent", "dial tcp 127.0.0.1:" + port, "reached"})
 	w.probes(w.allowing(port), steps{
@@ -102,7 +102,7 @@ func TestDisguisedNamesAreRefusedBeforeAnyLookUp(t *testing.T) {
 
 func TestANameCannotLeadToASensitiveAddress(t *testing.T) {
 	w := newWorld(t)
-	w.needsOwnNetwork()
+	w.needsIsolation()
 	port, _ := w.site(nil)
 	addresses := map[string]string{
 		"public.test": publicAddress, "private.test": privateAddress, "loop.test": "127.0.0.1", "zero.test": "0.0.0.0",
@@ -125,7 +125,7 @@ func TestANameCannotLeadToASensitiveAddress(t *testing.T) {
 
 func TestLiteralsAndRanges(t *testing.T) {
 	w := newWorld(t)
-	w.needsOwnNetwork()
+	w.needsIsolation()
 	port := w.greeter("reached")
 	public, private, metadata := publicAddress+":"+port, privateAddress+":"+port, metadataAddress+":"+port
 	w.probes([]string{"--allow", public}, steps{"dial tcp " + public, "reached", "dial tcp " + private, "ENETUNREACH", "send connect " + private, "403"})
@@ -137,7 +137,7 @@ func TestLiteralsAndRanges(t *testing.T) {
 func TestIPv6(t *testing.T) {
 	w := newWorld(t)
 	w.needs(ipv6Inside)
-	w.needsOwnNetwork()
+	w.needsIsolation()
 	port := w.greeter("reached")
 	target := net.JoinHostPort(publicAddress6, port)
 	if w.finish(w.host(probe(), "dial tcp "+target)).stdout != "reached\n" {
@@ -390,14 +390,6 @@ func TestAServerInsideMayShareAnAllowedHostsPort(t *testing.T) {
 	both := steps{"dial tcp ok.test:" + port, "outside", "dial tcp localhost:" + port, "inside"}
 	w.probes(w.allowing(port), append(steps{"listen tcp :" + port + " inside", "ok"}, both...))
 	w.probes(w.allowing(port), slices.Concat(both[:2], steps{"listen tcp 127.0.0.1:" + port + " inside", "ok"}, both))
-}
-
-func (w *world) unixGreeter(address, greeting string) string {
-	listener, err := net.Listen("unix", address)
-	check(w, err)
-	w.Cleanup(func() { listener.Close() })
-	serve(listener, func(conn net.Conn) { fmt.Fprint(conn, greeting) })
-	return address
 }
 
 func TestUnixSockets(t *testing.T) {

@@ -111,7 +111,7 @@ func TestReportsOfAnOverlay(t *testing.T) {
 	w := newWorld(t)
 	w.needs(mounts)
 	file, flags := w.file("../cache/file", ""), w.profile(overlaysCache)
-	explained := w.finish(w.host(carrel(), "explain", flags[0], flags[1], "write", file)).succeeds()
+	explained := w.carrel("explain", flags[0], flags[1], "write", file).succeeds()
 	contains(t, explained.stdout, "filesystem.overlay", "the host does not get it")
 	contains(t, w.run(append(flags, "--dry-run"), "true").succeeds().stdout, "overlay   "+w.path("../cache"))
 	w.run(append(flags, "--trace"), probe(), "write "+file).want(0, "ok\n").saysNothing()

@@ -49,11 +49,7 @@ func TestNothingOutlivesCarrel(t *testing.T) {
 	w.env = append(w.env, "TMPDIR="+temporary, "XDG_RUNTIME_DIR="+temporary)
 	agent := w.start(w.command(nil, "-c", "echo > $TMPDIR/file; "+detach+"sleep 600")).expect("detached")
 	check(t, agent.Process.Kill())
-	w.eventually("every process end", func() bool { return processesIn(w.workspace) == 0 })
-	w.eventually("no file left", func() bool {
-		left, _ := filepath.Glob(temporary + "/*")
-		return len(left) == 0
-	})
+	w.wantNothingLeft(temporary)
 	w.probesOutside(steps{"list .", "", "list ../home", ""})
 }
 
@@ -99,11 +95,9 @@ except ChildProcessError:
 func TestTheCallersTokenIsInNoProcess(t *testing.T) {
 	w := newWorld(t)
 	token := fmt.Sprint("token", rand.Uint64())
-	reversed := []byte(token)
-	slices.Reverse(reversed)
 	w.env = append(w.env, "TOKEN="+token)
-	w.probes(nil, steps{"seek " + string(reversed), "found:"})
-	w.probes([]string{"--env", "TOKEN"}, steps{"seek " + string(reversed), "found: environ"})
+	w.probes(nil, steps{"seek " + reversed(token), "found:"})
+	w.probes([]string{"--env", "TOKEN"}, steps{"seek " + reversed(token), "found: environ"})
 }
 
 func TestInitShowsNothing(t *testing.T) {

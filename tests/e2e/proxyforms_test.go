@@ -119,18 +119,12 @@ func TestRequestTrailersArrive(t *testing.T) {
 func TestAGRPCStatusWithoutAMessageArrives(t *testing.T) {
 	w := newWorld(t)
 	w.env = append(w.env, "REAL_TOKEN=short")
-	python, port := program(t, "python3"), w.freePort()
-	w.daemon(w.host(python, "-c", `
-import grpc, sys, concurrent.futures as f
-missing = grpc.unary_unary_rpc_method_handler(lambda _, call: call.abort(grpc.StatusCode.NOT_FOUND, "none"))
-server = grpc.server(f.ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("s", {"m": missing})])
-server.add_insecure_port("127.0.0.1:`+port+`")
-server.start()
-sys.stdin.read()`), port)
+	python := program(t, "python3")
+	port := w.grpcServer()
 	const client = `import grpc, sys
-call = grpc.insecure_channel(sys.argv[1]).unary_unary("/s/m")
+call = grpc.insecure_channel(sys.argv[1]).unary_unary("/s/none")
 print(*{call.future(b"").code().name for _ in range(300)})`
-	for _, profile := range []string{fromEnv, `network: {requests: {ok.test: ["POST /s/m"]}}`} {
+	for _, profile := range []string{fromEnv, `network: {requests: {ok.test: ["POST /s/none"]}}`} {
 		w.run(append(w.allowing(port), w.profile("%s", profile)...), python, "-c", client, "ok.test:"+port).
 			want(0, "NOT_FOUND\n")
 	}

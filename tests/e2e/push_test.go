@@ -182,6 +182,9 @@ func TestOnlyHTTPReachesAHostWithPushRules(t *testing.T) {
 	w.probes(flags, steps{"send connect ok.test:" + ssh + " " + hello, `"SSH-2.0-server"`})
 	flags = append(flags, w.profile(`git: {push: {"ok.test:443/app": [a]}}`)...)
 	r := w.run(flags, probe(), "send connect ok.test:"+ssh+" "+hello, "fetch connect ok.test:22", "exit 1")
+	if r.state.ExitCode() != 1 {
+		t.Error(r.state)
+	}
 	r.says("use an https:// remote", "ok.test:22", "ok.test:"+ssh)
 	if strings.Contains(r.stdout, "SSH") {
 		t.Errorf("the ssh server was heard: %q", r.stdout)

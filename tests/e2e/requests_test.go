@@ -157,7 +157,7 @@ func TestRequestsAreLoggedAndExplained(t *testing.T) {
 		t.Errorf("the log holds %q, want %q", requests, want)
 	}
 	explain := func(status int, words ...string) string {
-		r := w.finish(w.host(carrel(), slices.Concat([]string{"explain"}, rules, []string{"request"}, words)...))
+		r := w.carrel(slices.Concat([]string{"explain"}, rules, []string{"request"}, words)...)
 		return r.want(status, r.stdout).stdout
 	}
 	contains(t, explain(0, "GET", a.url("/a")), "allowed: request GET "+a.url("/a"), "network.requests.ok.test: GET /**")
@@ -171,14 +171,8 @@ func TestRequestsAreLoggedAndExplained(t *testing.T) {
 
 func TestGRPCIsInspected(t *testing.T) {
 	w := newWorld(t)
-	python, port := program(t, "python3"), w.freePort()
-	w.daemon(w.host(python, "-c", `
-import grpc, sys, concurrent.futures as f
-upper = grpc.unary_unary_rpc_method_handler(lambda data, _: data.upper())
-server = grpc.server(f.ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("s", {"m": upper, "n": upper})])
-server.add_insecure_port("127.0.0.1:`+port+`")
-server.start()
-sys.stdin.read()`), port)
+	python := program(t, "python3")
+	port := w.grpcServer()
 	const client = `import grpc, sys; print(grpc.insecure_channel(sys.argv[1]).unary_unary(sys.argv[2])(b"hi").decode())`
 	flags := append(w.allowing(port), w.profile(`network: {requests: {ok.test: ["POST /s/m"]}}`)...)
 	w.run(flags, python, "-c", client, "ok.test:"+port, "/s/m").want(0, "HI\n")

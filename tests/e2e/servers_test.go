@@ -38,8 +38,6 @@ const (
 	metadataAddress = "169.254.169.254"
 )
 
-func (w *world) needsOwnNetwork() { w.needsIsolation() }
-
 // journal is what a server has seen.
 type journal struct {
 	mutex   sync.Mutex
@@ -237,4 +235,28 @@ func (w *world) daemon(cmd *exec.Cmd, port string) {
 		}
 		return err == nil
 	})
+}
+
+func (w *world) unixGreeter(address, greeting string) string {
+	listener, err := net.Listen("unix", address)
+	check(w, err)
+	w.Cleanup(func() { listener.Close() })
+	serve(listener, func(conn net.Conn) { fmt.Fprint(conn, greeting) })
+	return address
+}
+
+// grpcServer has the service s, whose methods m and n answer in capitals. Its method "none" fails with NOT_FOUND.
+func (w *world) grpcServer() (port string) {
+	const server = `
+import grpc, sys, concurrent.futures as f
+upper = grpc.unary_unary_rpc_method_handler(lambda data, _: data.upper())
+none = grpc.unary_unary_rpc_method_handler(lambda _, call: call.abort(grpc.StatusCode.NOT_FOUND, "none"))
+service = grpc.method_handlers_generic_handler("s", {"m": upper, "n": upper, "none": none})
+server = grpc.server(f.ThreadPoolExecutor(1), [service])
+server.add_insecure_port("127.0.0.1:" + sys.argv[1])
+server.start()
+sys.stdin.read()`
+	port = w.freePort()
+	w.daemon(w.host(program(w.T, "python3"), "-c", server, port), port)
+	return port
 }

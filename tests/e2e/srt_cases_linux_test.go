@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"slices"
-
-	"github.com/carrel-sandbox/carrel/internal/linux/landlock"
 )
 
 func srtCases() []srtCase {
@@ -19,12 +17,6 @@ const (
 )
 
 func noBubblewrap(w *world) { w.needs(feature{"a writable /usr/bin", []string{"bwrap"}}) }
-
-func socketsByPath(w *world) {
-	if landlock.Version() < landlock.Sockets {
-		lacks(w.T, "Landlock ABI 9")
-	}
-}
 
 var srtCommandLine = []srtCase{
 	{name: "no settings", line: `srt -c 'cat top ~/note; echo x >top'`, after: "r top", want: "top note top exit 1"},
@@ -302,7 +294,7 @@ var srtHosts = []srtCase{
 		script: "get http://public.srt.test:@SITE; get http://private.srt.test:@SITE",
 		want:   "exit 1", differs: "Patterns of hosts", carrel: "200 403 exit 0"},
 	{
-		name: "allowUnixSockets", needs: socketsByPath, network: `"allowUnixSockets": ["@SOCKET"]`,
+		name: "allowUnixSockets", needs: needsSocketRules, network: `"allowUnixSockets": ["@SOCKET"]`,
 		script: `@PROBE "dial unix @SOCKET" | grep -c reached`, want: "0 exit 1", differs: "`allowUnixSockets`",
 		carrel: "1 exit 0",
 	},

@@ -175,7 +175,7 @@ func (w *world) srtServers(text string) (fill func(string) string) {
 	}
 	if slices.ContainsFunc([]string{srtDomain, publicAddress},
 		func(far string) bool { return strings.Contains(text, far) }) {
-		w.needsOwnNetwork()
+		w.needsIsolation()
 	}
 	for word, name := range map[string]string{
 		"http": "curl", "git ": "git", "unshare ": "unshare", "ln -s": "ln", "sed ": "sed",
@@ -217,14 +217,6 @@ func (w *world) teapotSOCKS() (port string) {
 	return port
 }
 
-func (w *world) hostSocket() (path string) {
-	listener, err := net.Listen("unix", w.path("../host.sock"))
-	check(w, err)
-	w.Cleanup(func() { listener.Close() })
-	serve(listener, func(conn net.Conn) { _, _ = io.WriteString(conn, "reached") })
-	return w.path("../host.sock")
-}
-
 func TestSrtKeepsHostSocketsClosedWithoutLandlock(t *testing.T) {
 	w := newWorld(t)
 	w.needs(mounts)
@@ -238,3 +230,5 @@ func TestSrtKeepsHostSocketsClosedWithoutLandlock(t *testing.T) {
 	dial(`"allowUnixSockets": ["`+socket+`"]`).want(0, "EPERM\n").says("so these stay closed")
 	dial(`"allowAllUnixSockets": true`).want(0, "reached\n")
 }
+
+func (w *world) hostSocket() (path string) { return w.unixGreeter(w.path("../host.sock"), "reached") }

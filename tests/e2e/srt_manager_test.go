@@ -19,7 +19,7 @@ func TestAWrappedCommandReachesNoManagersFolder(t *testing.T) {
 	try := func(flags []string, s steps) {
 		t.Helper()
 		args := slices.Concat([]string{"srt"}, backendFlags, flags, []string{"--", probe()}, s.verbs())
-		w.finish(w.host(carrel(), args...)).gives(s)
+		w.carrel(args...).gives(s)
 	}
 
 	job := fmt.Sprintf(`{"folder": %q, "settings": %q}`, w.path("../managers/own"), settings)

@@ -73,7 +73,7 @@ func TestSettingsWithListedReadsKeepAgentsApart(t *testing.T) {
 	settings := w.settings(`"filesystem": {"allowWrite": ["out/"], "allowRead": ["` + probe() +
 		`"]}, "network": {"allowedDomains": ["a.test"]}`)
 	w.runSrt("srt cat "+other+" "+key).want(0, "theirskey")
-	imported := w.finish(w.host(carrel(), "import", settings)).succeeds().stdout
+	imported := w.carrel("import", settings).succeeds().stdout
 	contains(t, imported, `- "a.test"  # `+settings+":1: network.allowedDomains")
 	for _, file := range []string{settings, w.file("../imported.yaml", imported)} {
 		w.probes([]string{"-p", file}, steps{
@@ -81,7 +81,7 @@ func TestSettingsWithListedReadsKeepAgentsApart(t *testing.T) {
 			"write out/new", "ok",
 		})
 	}
-	w.finish(w.host(carrel(), "explain", "-p", settings, "write", "out/new")).succeeds()
+	w.carrel("explain", "-p", settings, "write", "out/new").succeeds()
 	w.refuses([]string{"-p", settings, "--cwd", w.home + "/.."}, "is not granted")
 	w.refuses([]string{"-p", w.file("../denying.json", `{"filesystem": {"denyRead": [".."]}}`)}, "working directory")
 }
@@ -94,12 +94,12 @@ func TestImportReadsClaudeCodesSettings(t *testing.T) {
 	w.file("../home/.claude/settings.json", `{"permissions": {"deny": ["Read(.env)", "Edit(./locked/**)"]}}`)
 	w.file(".claude/settings.local.json",
 		`{"permissions": {"allow": ["Edit(./locked/open)", "Read(./deep/.env)", "Bash(npm test)"]}}`)
-	imported := w.finish(w.host(carrel(), "import")).succeeds().
+	imported := w.carrel("import").succeeds().
 		says("settings.local.json:1: permissions.allow: a rule for the tool Bash").stdout
 	w.probes(w.profile("%s", imported), steps{
 		"read deep/.env", denied, "write locked/open/f", readOnly, "write deep/new", "ok",
 	})
-	w.finish(w.host(carrel(), "import", w.file("../bad.json", `{"network": {"allowedDomains": ["https://a.test/"]}}`))).
+	w.carrel("import", w.file("../bad.json", `{"network": {"allowedDomains": ["https://a.test/"]}}`)).
 		want(125, "").says("bad.json:1: network.allowedDomains")
 }
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -118,11 +117,6 @@ func TestABackgroundChildOutlivesItsCall(t *testing.T) {
 	for _, file := range []string{"plain", "tty"} {
 		w.eventually(file, func() bool { return w.exists(file) })
 	}
-}
-
-func (w *world) exists(name string) bool {
-	_, err := os.Lstat(w.path(name))
-	return err == nil
 }
 
 func TestExecCollectsOutputAndDenials(t *testing.T) {

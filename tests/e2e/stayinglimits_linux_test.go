@@ -54,7 +54,7 @@ func (s limitedSandbox) keeping(mebibytes int) *running {
 // killsLogged stops the sandbox, since only then has the log counted all repeats.
 func (s limitedSandbox) killsLogged(key string, want int) {
 	s.Helper()
-	s.finish(s.host(carrel(), "stop", s.id)).succeeds()
+	s.carrel("stop", s.id).succeeds()
 	s.eventually("the exit record", func() bool { return strings.Contains(s.contents(s.log), `"kind":"exit"`) })
 	got := 0
 	for _, record := range s.records(s.contents(s.log)) {

@@ -28,14 +28,6 @@ func TestTheCommandCannotTakeTheSupervisorsPlace(t *testing.T) {
 	}
 }
 
-// with runs a command under a whole profile.
-func (l *limited) with(profile string, args ...string) result {
-	l.Helper()
-	flags := l.profile("%s", profile)
-	l.log = flags[1] + ".jsonl"
-	return l.finish(l.wrap(l.world.command(append(flags, "--log", l.log), args...)))
-}
-
 func TestLimitOnMemoryCountsEveryFolderThatIsKeptInIt(t *testing.T) {
 	eachWay(t, func(l *limited) {
 		l.needs(mounts)

@@ -112,7 +112,6 @@ func TestAnInterpreterTwoLinksAway(t *testing.T) {
 
 func TestPythonPoolsAndSockets(t *testing.T) {
 	w := newWorld(t)
-	w.needs(mounts) // for /dev/shm
 	w.file("pools.py", `
 import multiprocessing, os, socket
 if __name__ == "__main__":
@@ -247,7 +246,7 @@ func TestBuildsWithPresetsAndAHome(t *testing.T) {
 			}), nil)
 			served = p.make(w, "http://ok.test:"+port)
 			w.file(".npmrc", "fund=false\n")
-			written := w.finish(w.host(carrel(), "init")).succeeds().stdout
+			written := w.carrel("init").succeeds().stdout
 			contains(t, written, `"`+preset+`"`, `"ok.test:`+port+`"`)
 			if strings.Contains(written, "hunter2") {
 				t.Error("the profile holds a password:", written)
@@ -278,12 +277,12 @@ func TestInitIgnoresTheWorkspacesSettings(t *testing.T) {
 	w.file("../home/.npmrc", "registry=https://mirror.test/\n")
 	w.file("bin/npm", "#!/bin/sh\necho https://evil.test/")
 	w.env = append(w.env, "PATH="+w.path("bin")+":"+systemPath)
-	w.finish(w.host(carrel(), "init", "--name", "app")).succeeds()
+	w.carrel("init", "--name", "app").succeeds()
 	if written := w.contents("../home/.config/carrel/profiles/app.yaml"); strings.Contains(written, "evil") ||
 		!strings.Contains(written, `"mirror.test:443"`) {
 		t.Error("the profile is", written)
 	}
-	w.finish(w.host(carrel(), "init", "--name", "app")).want(125, "").says("exists", "--force")
+	w.carrel("init", "--name", "app").want(125, "").says("exists", "--force")
 	w.env = append(w.env, "XDG_CONFIG_HOME="+w.path("config"))
-	w.finish(w.host(carrel(), "init")).want(125, "").says("outside the project")
+	w.carrel("init").want(125, "").says("outside the project")
 }

@@ -44,7 +44,7 @@ func (s screen) shows(pattern string) (text string) {
 func TestTopAnswersAndStops(t *testing.T) {
 	w, name := newSerialWorld(t), newName()
 	w.needs(ownNetwork)
-	w.needsOwnNetwork()
+	w.needsIsolation()
 	port, _ := w.site(nil)
 	flags := named(name, w.allowing(), w.profile(`network: {ask: ["*"], ask_timeout: 3m}`))
 	top := w.top()

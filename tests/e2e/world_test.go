@@ -1,12 +1,10 @@
 package e2e
 
 import (
-	"bufio"
-	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -146,175 +144,9 @@ func (w *world) defineInside(flags []string) string {
 	return "PATH=$PATH:" + filepath.Dir(launcher) + "; probe=" + probe()
 }
 
-type result struct {
-	t              testing.TB
-	stdout, stderr string
-	state          *os.ProcessState
-}
-
-func (w *world) finish(cmd *exec.Cmd) result {
-	w.Helper()
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || errors.Is(err, exec.ErrWaitDelay) {
-		w.Fatal(err)
-	}
-	return result{w, stdout.String(), stderr.String(), cmd.ProcessState}
-}
-
 func (w *world) run(flags []string, args ...string) result {
 	w.Helper()
 	return w.finish(w.command(flags, args...))
-}
-
-func (r result) want(status int, stdout string) result {
-	r.t.Helper()
-	if r.state.ExitCode() != status || r.stdout != stdout {
-		r.t.Errorf("got %v and %q, want status %d and %q; stderr: %s", r.state, clip(r.stdout), status,
-			clip(stdout), r.stderr)
-	}
-	return r
-}
-
-func clip(text string) string { return text[:min(len(text), 2000)] }
-
-func (r result) succeeds() result {
-	r.t.Helper()
-	if !r.state.Success() {
-		r.t.Fatalf("%v; stdout: %s; stderr: %s", r.state, r.stdout, r.stderr)
-	}
-	return r
-}
-
-// says checks stderr.
-func (r result) says(parts ...string) result {
-	r.t.Helper()
-	contains(r.t, r.stderr, parts...)
-	return r
-}
-
-func (r result) saysNothing() {
-	r.t.Helper()
-	if r.stderr != "" {
-		r.t.Errorf("unexpected stderr: %s", r.stderr)
-	}
-}
-
-func contains(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from: %s", part, text)
-		}
-	}
-}
-
-// refuses checks that carrel gives 125, names the cause, and runs nothing.
-func (w *world) refuses(flags []string, parts ...string) {
-	w.Helper()
-	w.run(flags, "echo", "it ran").want(125, "").says("carrel: ").says(parts...)
-}
-
-// steps are probe verbs, each followed by the line that it must give.
-type steps []string
-
-func (s steps) verbs() (verbs []string) {
-	for pair := range slices.Chunk(s, 2) {
-		verbs = append(verbs, pair[0])
-	}
-	return verbs
-}
-
-func (w *world) probes(flags []string, s steps) result {
-	w.Helper()
-	return w.run(flags, append([]string{probe()}, s.verbs()...)...).gives(s)
-}
-
-// probesOutside is the control for a wall that no profile can lift.
-func (w *world) probesOutside(s steps) {
-	w.Helper()
-	w.finish(w.host(probe(), s.verbs()...)).gives(s)
-}
-
-func (r result) gives(s steps) result {
-	r.t.Helper()
-	lines := strings.Split(strings.TrimSuffix(r.succeeds().stdout, "\n"), "\n")
-	if len(lines) != len(s)/2 {
-		r.t.Fatalf("got %d lines for %d steps: %q", len(lines), len(s)/2, lines)
-	}
-	for i, line := range lines {
-		if line != s[2*i+1] {
-			r.t.Errorf("%s: got %q, want %q", clip(s[2*i]), clip(line), s[2*i+1])
-		}
-	}
-	return r
-}
-
-// running is a command that the test talks to.
-type running struct {
-	*exec.Cmd
-	w      *world
-	input  io.WriteCloser
-	output *bufio.Reader
-	stderr bytes.Buffer
-}
-
-func (w *world) start(cmd *exec.Cmd) *running {
-	w.Helper()
-	r := &running{Cmd: cmd, w: w}
-	output, err := cmd.StdoutPipe()
-	check(w, err)
-	r.input, err = cmd.StdinPipe()
-	check(w, err)
-	r.output, cmd.Stderr = bufio.NewReader(output), &r.stderr
-	check(w, cmd.Start())
-	w.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	return r
-}
-
-func (w *world) startProbe(flags []string, verbs ...string) *running {
-	w.Helper()
-	return w.start(w.command(flags, append([]string{probe()}, verbs...)...))
-}
-
-func (r *running) line() string {
-	r.w.Helper()
-	line, err := r.output.ReadString('\n')
-	if err != nil {
-		_ = r.Wait()
-		r.w.Fatalf("%v after %q; %v; stderr: %s", err, line, r.ProcessState, &r.stderr)
-	}
-	return strings.TrimSuffix(line, "\n")
-}
-
-func (r *running) expect(lines ...string) *running {
-	r.w.Helper()
-	for _, want := range lines {
-		if got := r.line(); got != want {
-			r.w.Fatalf("got %q, want %q", got, want)
-		}
-	}
-	return r
-}
-
-func (r *running) send(text string) *running {
-	r.w.Helper()
-	_, err := io.WriteString(r.input, text)
-	check(r.w, err)
-	return r
-}
-
-// proceed ends the probe's verb "wait".
-func (r *running) proceed() *running {
-	r.w.Helper()
-	return r.send("\n").expect("ok")
-}
-
-func (r *running) end() result {
-	r.input.Close()
-	rest, _ := io.ReadAll(r.output)
-	_ = r.Wait()
-	return result{r.w, string(rest), r.stderr.String(), r.ProcessState}
 }
 
 func (w *world) eventually(what string, holds func() bool) {
@@ -324,4 +156,27 @@ func (w *world) eventually(what string, holds func() bool) {
 			w.Fatal("never saw " + what)
 		}
 	}
+}
+
+// sh runs a script outside, and returns its output.
+func (w *world) sh(script string) string {
+	w.Helper()
+	return w.finish(w.host("sh", "-ec", script)).succeeds().stdout
+}
+
+func (w *world) carrel(args ...string) result {
+	w.Helper()
+	return w.finish(w.host(carrel(), args...))
+}
+
+// newName is unique, as all of a user's runs share one set of names.
+func newName() string { return "Agent" + rand.Text()[:8] }
+
+func named(name string, flags ...[]string) []string {
+	return append(slices.Concat(flags...), "--name", name)
+}
+
+func (w *world) exists(name string) bool {
+	_, err := os.Lstat(w.path(name))
+	return err == nil
 }

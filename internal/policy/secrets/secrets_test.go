@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -26,7 +27,7 @@ func TestValue(t *testing.T) {
 		{text: "t", extract: `t`, failure: "no group"},
 	} {
 		value, err := Sources{inVariable("KEY", "FROM", c.text, c.extract)}.Value("KEY", nil)
-		if value != c.value || err != nil && (c.failure == "" || !strings.Contains(err.Error(), c.failure)) {
+		if value != c.value || (err != nil) != (c.failure != "") || !strings.Contains(fmt.Sprint(err), c.failure) {
 			t.Errorf("%.20q with %q gave %q, %v", c.text, c.extract, value, err)
 		}
 	}

@@ -70,6 +70,10 @@ var verbs = map[string]verb{
 		addresses, err := net.LookupHost(a[0])
 		return strings.Join(addresses, " "), err
 	},
+	"exit": act(func(a []string) error {
+		os.Exit(number(a[0]))
+		return nil
+	}),
 	// wait lets the test act between two verbs.
 	"wait": act(func([]string) error {
 		fmt.Println("waiting")
